@@ -92,7 +92,7 @@ def test_what_is_kept_includes_nothing_that_is_left_out(only):
     series = Series(PROJECT)
     groups = FEATURES.get(only) or {patch.group for patch in series.patches()} - {"pernodedrop"}
     kept = [patch for patch in series.patches() if patch.group in groups]
-    files = {path: any(patch.claims(path) for patch in kept) for path in series.owners()}
+    files = {path: owner.partition("/")[0] in groups for path, [owner] in series.owners().items()}
     code = [(PROJECT.sources / path).read_text() for path, is_kept in files.items() if is_kept]
     included = set(re.findall(r'#include "(.+)"', "\n".join(code + [patch.diff for patch in kept])))
     left_out = {path.partition("/")[2] for path, is_kept in files.items() if not is_kept}

@@ -7,7 +7,6 @@ from .build_tree import BuildTree
 from .export import FEATURES, apply_to, export
 from .project import Project, SetupError, run_script
 from .refresh import refresh
-from .series import Series
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -34,8 +33,7 @@ def main() -> None:
     elif options.command == "export":
         print(f"wrote {len(export(project, options.out, options.only))} patches to {options.out}")
     elif options.command == "check":
-        BuildTree(project).apply()
-        Series(project).check()
+        BuildTree(project).check()
     elif options.to:
         apply_to(project, options.to.resolve(), options.only)
     elif options.only:

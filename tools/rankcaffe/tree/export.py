@@ -1,13 +1,12 @@
 """The series as self-contained patches, for a Caffe tree that is not ours."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from . import upstream
+from . import replaced, upstream
 from .project import Project, SetupError, capture
 from .repository import Repository
 from .series import Patch, Series
@@ -26,7 +25,7 @@ def export(project: Project, out: Path, only: str | None = None) -> list[Path]:
         raise SetupError(f"{out} exists; give a new or empty folder")
     with _scratch_repository() as repository:
         base = repository.commit_source(upstream.locate(project))
-        head = repository.commit_patches(base, _with_new_files(project, only))
+        head = repository.commit_patches(base, _with_our_files(project, only, repository, base))
         patches = [repository.patch(commit) for commit in repository.commits(head)]
     out.mkdir(parents=True, exist_ok=True)
     return [_write(patch, number, out) for number, patch in enumerate(patches, start=1)]
@@ -38,7 +37,7 @@ def apply_to(project: Project, tree: Path, only: str | None = None) -> None:
     with _scratch_repository() as repository, tempfile.TemporaryDirectory() as folder:
         base = repository.commit_source(tree)
         try:
-            head = repository.commit_patches(base, _with_new_files(project, only))
+            head = repository.commit_patches(base, _with_our_files(project, only, repository, base))
         except SetupError as error:
             raise SetupError(f"{error}\n{tree} is unchanged.") from None
         if not (tree / ".git").exists():
@@ -66,19 +65,21 @@ def _scratch_repository() -> Iterator[Repository]:
         yield repository
 
 
-def _with_new_files(project: Project, only: str | None) -> Iterator[Patch]:
+def _with_our_files(
+    project: Project, only: str | None, repository: Repository, base: str
+) -> Iterator[Patch]:
+    """Each patch, with the diff from `base` to the files of caffe_src that it claims."""
     series = Series(project)
     series.check()
     owners = series.owners()
-    with _scratch_repository() as staging:
-        shutil.copytree(project.sources, staging.folder, dirs_exist_ok=True)
-        staging.git("add", "--all")
-        for patch in series.patches():
-            if only and patch.group not in FEATURES[only]:
-                continue
-            files = [path for path, names in owners.items() if names == [patch.name]]
-            added = staging.git("diff", "--cached", "--", *files) if files else ""
-            yield replace(patch, message=patch.description, diff=patch.diff + added)
+    ours = repository.commit_source(project.sources)
+    for patch in series.patches():
+        if only and patch.group not in FEATURES[only]:
+            continue
+        files = [path for path, names in owners.items() if names == [patch.name]]
+        replaced.refuse_changed(project, repository.blobs(base, files))
+        diff = repository.git("diff", base, ours, "--", *files) if files else ""
+        yield replace(patch, message=patch.description, diff=patch.diff + diff)
 
 
 def _write(patch: Patch, number: int, folder: Path) -> Path:

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from . import replaced
 from .build_tree import BuildTree
 from .project import Project, SetupError
 from .repository import Repository
@@ -12,7 +13,7 @@ from .series import Patch, Series
 
 
 def refresh(project: Project, name: str | None = None, message: str | None = None) -> list[str]:
-    """Fold unsaved edits into patch `name`, and return the names of the patches rewritten."""
+    """Fold unsaved edits into patch `name`, and return the files rewritten in patches/."""
     tree, series = BuildTree(project), Series(project)
     applied = tree.applied()
     if not applied:
@@ -24,7 +25,11 @@ def refresh(project: Project, name: str | None = None, message: str | None = Non
 
     saved = {fields["name"]: Patch(**fields) for fields in applied.patches}
     head = tree.resolve("HEAD")
+    ours = series.new_files()
+    tree.undo_replacing_by_hand(ours)
     edited = tree.git("diff", "--name-only", "HEAD").split()
+    if both := sorted(set(edited) & set(ours)):
+        raise SetupError(f"caffe_src/ replaces {' '.join(both)}: move the edits there")
     if edited or message:
         name = name or _only_owner(list(saved.values()), edited)
         if name not in saved:
@@ -48,7 +53,8 @@ def refresh(project: Project, name: str | None = None, message: str | None = Non
     tree.git("reset", "--quiet", head)
     tree.record(applied.source, applied.base, [saved[patch.name] for patch in now])
     tree.apply()
-    return [patch.name for patch in changed]
+    written = [patch.name for patch in changed]
+    return [*written, "replaced"] if replaced.record(project, tree.originals()) else written
 
 
 def _only_owner(patches: list[Patch], edited: list[str]) -> str:

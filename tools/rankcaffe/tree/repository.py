@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from .project import SetupError, capture
@@ -33,14 +33,31 @@ class Repository:
     def commit_source(self, source: Path) -> str:
         """Commit upstream's tarball, or the files that a Caffe tree does not ignore."""
         with tempfile.TemporaryDirectory() as scratch:
-            add = ["add", "--all"]
+            # Not `git add`: it would also pass over what this repository ignores, our links' paths.
+            ignoring = ["--exclude-per-directory=.gitignore"]
             if source.is_file():
                 Path(scratch, "files").mkdir()
                 capture("tar", "--no-same-owner", "-xf", source, "-C", f"{scratch}/files")
                 source = Path(scratch, "files")
-                add.append("--force")
+                ignoring = []
             index = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(source)}
-            self.git(*add, **index)
+            files = self.git("ls-files", "-z", "--others", *ignoring, **index)
+            self.git("update-index", "--add", "-z", "--stdin", stdin=files, **index)
+            tree = self.git("write-tree", **index).strip()
+        return self.git("commit-tree", tree, stdin="Upstream Caffe").strip()
+
+    def blobs(self, commit: str, paths: Collection[str]) -> dict[str, str]:
+        """The blob ids of those of `paths` that `commit` holds."""
+        listing = self.git("ls-tree", "-rz", commit).split("\0")
+        rows = (row.partition("\t") for row in listing)
+        return {path: facts.split()[2] for facts, _, path in rows if path in paths}
+
+    def commit_without(self, base: str, paths: Iterable[str]) -> str:
+        """A first commit like `base`, less some files."""
+        with tempfile.TemporaryDirectory() as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self.git("read-tree", base, **index)
+            self.git("update-index", "--force-remove", "--", *paths, **index)
             tree = self.git("write-tree", **index).strip()
         return self.git("commit-tree", tree, stdin="Upstream Caffe").strip()
 

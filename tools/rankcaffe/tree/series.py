@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -52,9 +53,12 @@ class Patch:
     def touched(self) -> list[str]:
         return re.findall(r"^diff --git a/(\S+) ", self.diff, re.MULTILINE)
 
-    def claims(self, path: str) -> bool:
-        globs = " ".join(_FILES.findall(self.message)).split()
-        return any(fnmatchcase(path, glob) for glob in globs)
+    @property
+    def claims(self) -> list[str]:
+        return " ".join(_FILES.findall(self.message)).split()
+
+    def strength_of_claim(self, path: str) -> int:
+        return max((_strength(claim, path) for claim in self.claims), default=0)
 
     def same_change(self, other: "Patch") -> bool:
         """Compare without line numbers, which move whenever an earlier patch grows."""
@@ -109,12 +113,14 @@ class Series:
         self._enabled = {entry[2]: not entry[1] for entry in listed}
 
     def owners(self) -> dict[str, list[str]]:
-        """For each file of caffe_src, the patches that claim it, enabled or not."""
+        """For each file of caffe_src, the patches with the most specific claim, enabled or not."""
         patches = [self.read(name) for name in self._enabled]
-        return {
-            path: [patch.name for patch in patches if patch.claims(path)]
-            for path in _files_below(self._project.sources)
-        }
+        owners = {}
+        for path in _files_below(self._project.sources):
+            strengths = {patch.name: patch.strength_of_claim(path) for patch in patches}
+            best = max([1, *strengths.values()])
+            owners[path] = [name for name, strength in strengths.items() if strength == best]
+        return owners
 
     def new_files(self) -> list[str]:
         """The files of caffe_src that belong in the tree: all but those of left-out patches."""
@@ -122,6 +128,15 @@ class Series:
             path
             for path, owners in self.owners().items()
             if all(self._enabled[owner] for owner in owners)
+        ]
+
+    def edits_of(self, replaced: Collection[str]) -> list[str]:
+        return [
+            f"patches/{patch.name} edits {path}, which caffe_src replaces: "
+            "delete that part of the patch"
+            for patch in self.patches()
+            for path in patch.touched
+            if path in replaced
         ]
 
     def check(self) -> None:
@@ -139,12 +154,29 @@ class Series:
             for patch in self.patches()
             if "\nnew file mode " in patch.diff
         ]
+        owned = self.owners()
+        faults += self.edits_of(owned)
+        faults += [
+            f"patches/{patch.name} claims {claim}, which is not in caffe_src/"
+            for patch in self.patches()
+            for claim in patch.claims
+            if not any(_strength(claim, path) for path in owned)
+        ]
         return faults + [
             f"caffe_src/{path} needs exactly one patch whose 'Files:' line claims it, "
             f"and has {owners or 'none'}"
-            for path, owners in self.owners().items()
+            for path, owners in owned.items()
             if len(owners) != 1
         ]
+
+
+def _strength(claim: str, path: str) -> int:
+    """0 for no match. A file's name beats a glob of files, which beats folders, deepest first."""
+    parts = path.split("/")
+    if not claim.endswith("/"):
+        return len(parts) + (claim == path) if fnmatchcase(path, claim) else 0
+    depths = range(1, len(parts))
+    return next((n for n in depths if fnmatchcase("/".join(parts[:n]), claim[:-1])), 0)
 
 
 def _files_below(folder: Path) -> list[str]:
