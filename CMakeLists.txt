@@ -8,7 +8,7 @@ option(BUILD_docs "Build Caffe's Doxygen pages" OFF)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 function(call_build_hook result)
-  execute_process(COMMAND ${Python_EXECUTABLE} -B -m rankcaffe.tree.build_hooks ${ARGN}
+  execute_process(COMMAND ${Python_EXECUTABLE} -B -m devtools.setup.build_hooks ${ARGN}
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools RESULT_VARIABLE failed
                   OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE)
   if(failed)

@@ -7,8 +7,8 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-
         python3-dev python3-venv xz-utils \
         $(sed 's/#.*//; s/libopencv[a-z-]*//g' /tmp/debian-packages.txt)
 # Debian's OpenCV would add some 360 MB of GDAL, Mesa and LLVM to the image.
-COPY tools/rankcaffe/tree /tools/rankcaffe/tree
-RUN cd /tools && python3 -m rankcaffe.tree.build_hooks opencv /opencv \
+COPY tools/devtools /tools/devtools
+RUN cd /tools && python3 -m devtools.setup.build_hooks opencv /opencv \
     && mkdir /opencv-files && cp -a /opencv/installed/lib/*.so.* /opencv/installed/LICENSE /opencv-files
 
 FROM toolchain AS build

@@ -11,8 +11,8 @@ import typer
 from caffe.proto import caffe_pb2
 from google.protobuf import text_format
 
-from netkit import BIN
 from rankcaffe.cli.commands import app
+from support.netkit import BIN
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}

@@ -12,10 +12,11 @@ from pathlib import Path
 import torch
 
 from benchmarks.gpu import correctness, speed
-from benchmarks.gpu.library import FEATURES, TESTS, Library, compile_kernels
+from benchmarks.gpu.library import Library, compile_kernels
 from benchmarks.harness import WrongResult
-from rankcaffe.tree.cuda_toolkit import find_nvcc
-from rankcaffe.tree.project import SetupError, announce
+from devtools.project import SetupError, announce
+from devtools.setup.cuda_toolkit import find_nvcc
+from support.gpu.simulation import SIMULATOR
 
 LIMIT_SECONDS = 300
 SANITIZER_TOOLS = ("memcheck", "racecheck")
@@ -62,8 +63,7 @@ def _sanitize(sanitizer: str, library: Library, seed: int) -> list[str]:
 def _run(folder: Path, rehearse: bool, seed: int) -> list[str]:
     """Return what fell short."""
     library = Library(folder, "cpu" if rehearse else "cuda")
-    simulator = ["c++", "-O1", "-fPIC", *(f"-I{TESTS / name}/simulated_grid" for name in FEATURES)]
-    compiler, sanitizer = (simulator, "") if rehearse else _device_tools()
+    compiler, sanitizer = (list(SIMULATOR), "") if rehearse else _device_tools()
     announce("Compiling the kernels")
     compile_kernels(compiler, folder)
     announce("Checking against the reference")

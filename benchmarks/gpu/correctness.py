@@ -1,62 +1,50 @@
 """The kernels against the NumPy reference, on random geometry."""
 
-from typing import Any
+from random import Random
 
 import numpy as np
+import torch
 from numpy.random import Generator
+from torch import Tensor
 
-from benchmarks.gpu.library import KEY, GpuPerNodeDrop, Library, dense_arrays
+from benchmarks.gpu.library import GpuPerNodeDrop, Library, dense_arrays
 from benchmarks.harness import WrongResult, check_close
 from rankcaffe.reference import dropout as reference
-from rankcaffe.reference.pooling import METHODS, Pooling, pool
+from rankcaffe.reference.pooling import METHODS
+from support.gpu.pooling import GpuPooling
+from support.pooling_cases import KEY, Choose, Floats, Problem, check, draw_pooling, draw_problem
 
 # Each reaches another kernel. None is global pooling, which sorts.
 KERNELS = ((2, 2), (3, 3), (3, 3), (5, 5), (2, 3), (7, 4), (11, 12), None)
+STRIDES = (1, 2, 2, 2, 2, 2, 3, 4)
 
 
-def _pair(random: Generator, low: Any, high: Any) -> tuple[int, int]:
-    first, second = random.integers(low, high, 2)
-    return int(first), int(second)
+def check_pooling(library: Library, problem: Problem, ours: GpuPooling[Tensor]) -> None:
+    """`ours` may be larger than `problem`, which then takes its first planes."""
+    first = np.s_[:1, : problem.shape[1]]
+
+    def run(_: Problem, x: Floats, output_diff: Floats) -> tuple[Floats, Floats]:
+        dy = torch.ones_like(ours.y)
+        ours.x[first], dy[first] = library.upload(x), library.upload(output_diff)
+        y = ours.forward()[first].cpu().numpy()
+        dx, again = (ours.backward(dy).cpu().numpy().copy() for _ in range(2))
+        assert dx.tobytes() == again.tobytes(), "dx differs between two runs"
+        assert np.isfinite(dx).all() or not np.isfinite(x).all(), "dx is not all written"
+        return y, dx[first]
+
+    try:
+        check(problem, run)
+    except AssertionError as error:
+        raise WrongResult(f"{problem} in {ours.x.dtype}: {error}") from None
 
 
-def _pooling_case(random: Generator, case: int) -> Pooling:
+def _random_pooling(library: Library, choose: Choose, case: int, dtype: type) -> None:
     """Consecutive cases go through every pair of a method and a kernel."""
     method, kernel = METHODS[case % len(METHODS)], KERNELS[case // len(METHODS) % len(KERNELS)]
-    if kernel is None:
-        return Pooling(method, None, select_num=40, p_a=0.01, normalize_weights=True)
-    return Pooling(
-        method,
-        kernel,
-        stride=(2, 2) if random.random() < 0.6 else _pair(random, 1, 5),
-        pad=(0, 0) if random.random() < 0.5 else _pair(random, 0, kernel),
-        round_mode=str(random.choice(["CEIL", "FLOOR"])),
-        select_num=int(random.integers(1, 10)),
-        p_a=float(random.uniform(0.05, 1)),
-    )
-
-
-def check_pooling(what: str, ours: Any, library: Library, pooling: Pooling, train: bool) -> None:
-    """Run both passes, and compare up to 32 planes of the first image."""
-    x = ours.x[:1, :32].cpu().numpy()
-    expected = pool(x, pooling, train, KEY)
-    certain = expected.margin > 1e-5  # Rounding may decide a closer draw.
-    dy = np.random.default_rng(0).standard_normal(tuple(ours.y.shape), np.float32).astype(x.dtype)
-    dy[:1, :32] *= certain
-    output_diff = library.upload(dy)
-    y = ours.forward()[:1, :32].cpu().numpy()
-    dx = ours.backward(output_diff).cpu().numpy().copy()
-    check_close(f"{what}: y", y * certain, expected.output * certain, 2e-5)
-    check_close(f"{what}: dx", dx[:1, :32], expected.backward(dy[:1, :32]), 2e-5)
-    if not np.array_equal(dx, ours.backward(output_diff).cpu().numpy()):
-        raise WrongResult(f"{what}: dx is not all written, or differs between two runs")
-
-
-def _random_pooling(library: Library, random: Generator, case: int, dtype: type) -> None:
-    pooling, train = _pooling_case(random, case), bool(random.random() < 0.7)
-    x = random.standard_normal((1, int(random.integers(1, 10)), *_pair(random, 12, 70)))
-    x = (x.round() if random.random() < 0.3 else x).astype(dtype)  # Rounding makes ties.
-    what = f"{pooling} on {x.shape} {x.dtype}, train={train}"
-    check_pooling(what, library.pooling(pooling, x, train), library, pooling, train)
+    pooling = draw_pooling(choose, method, kernel, STRIDES)
+    problem = draw_problem(choose, pooling, (12, 69), range(1, 10))
+    ours = library.pooling(pooling, np.empty(problem.shape, dtype), problem.train)
+    check_pooling(library, problem, ours)
 
 
 def _random_dropout(library: Library, random: Generator, case: int, dtype: type) -> None:
@@ -79,9 +67,10 @@ def _random_dropout(library: Library, random: Generator, case: int, dtype: type)
 def check_all(library: Library, rounds: int, seed: int) -> str:
     """Raise WrongResult, or say what was checked."""
     random, cases = np.random.default_rng(seed), rounds * len(METHODS) * len(KERNELS)
+    choose = Random(seed).choice
     for case in range(cases):
         dtype = np.float64 if random.random() < 0.25 else np.float32
-        _random_pooling(library, random, case, dtype)
+        _random_pooling(library, choose, case, dtype)
         if case % 8 == 0:
             _random_dropout(library, random, case // 8, dtype)
     return f"{cases} pooling and {cases // 8} dropout cases, seed {seed}"

@@ -1,35 +1,30 @@
 """Builds the C interfaces that the simulated-grid tests use, and calls them on PyTorch's memory."""
 
-import importlib
 import math
-import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from devtools.project import SetupError
 from rankcaffe.reference.dropout import Stir
 from rankcaffe.reference.pooling import Pooling
-from rankcaffe.tree.project import Project, SetupError
-
-KEY = 0x0123456789ABCDEF
-FEATURES = ("pooling", "dropout")
-TESTS = Project().root / "tests"
-# The tests' wrappers have no types.
-_pooling, _dropout = (importlib.import_module(f"{name}.gpu_kernels") for name in FEATURES)
+from support.gpu.dropout import Problem, row_words
+from support.gpu.kernels import Kernels, build
+from support.gpu.pooling import GpuPooling
+from support.pooling_cases import KEY, Floats
 
 
-def compile_kernels(compiler: list[str], folder: Path) -> None:
-    includes = [f"-I{Project().sources / name}" for name in ("include", "src")]
-    command = [*compiler, "-std=c++17", "-shared", *includes]
-    running = [
-        subprocess.Popen([*command, TESTS / name / "gpu_exports.cpp", "-o", folder / f"{name}.so"])
-        for name in FEATURES
-    ]
-    if sum(process.wait() != 0 for process in running):
+def compile_kernels(compiler: Sequence[str], folder: Path) -> None:
+    with ThreadPoolExecutor() as pool:
+        names = ("pooling", "dropout")
+        builds = [pool.submit(build, compiler, name, folder / f"{name}.so") for name in names]
+    if any(each.exception() for each in builds):
         raise SetupError("the kernels do not compile")
 
 
@@ -38,24 +33,24 @@ class Library:
     folder: Path
     device: str
 
-    def kernels(self, feature: str) -> Any:
-        return _dropout.Kernels(self.folder / f"{feature}.so")
+    def kernels(self, feature: str) -> Kernels:
+        return Kernels(self.folder / f"{feature}.so")
 
-    def upload(self, array: NDArray[Any]) -> Any:
+    def upload(self, array: NDArray[np.generic]) -> Tensor:
         return torch.tensor(array, device=self.device)
 
-    def unwritten(self, like: NDArray[Any]) -> Any:
+    def unwritten(self, like: Floats) -> Tensor:
         return self.upload(np.full_like(like, np.nan))
 
     def wait(self) -> None:
         if self.device == "cuda":
             torch.cuda.synchronize()
 
-    def pooling(self, pooling: Pooling, x: NDArray[Any], train: bool) -> Any:
-        return _pooling.GpuPooling(self.kernels("pooling"), self.upload, pooling, x, train, KEY)
+    def pooling(self, pooling: Pooling, x: Floats, train: bool) -> GpuPooling[Tensor]:
+        return GpuPooling(self.kernels("pooling"), self.upload, pooling, x, train, KEY)
 
-    def dropout(self, rate: float, x: NDArray[Any]) -> Any:
-        y, problem = self.unwritten(x), _dropout.Problem(KEY, rate, False, x.dtype == np.float64)
+    def dropout(self, rate: float, x: Floats) -> Tensor:
+        y, problem = self.unwritten(x), Problem(KEY, rate, False, x.dtype == np.float64)
         source = self.upload(x)
         self.kernels("dropout").call("dropout", problem, x.size, source, y)
         return y.cpu()
@@ -65,15 +60,15 @@ class GpuPerNodeDrop:
     """One layer's arrays. `arrays` are x (samples, steps, inputs), weights, bias and dy."""
 
     def __init__(
-        self, library: Library, rate: float, stir: Stir, arrays: list[NDArray[Any]], keep: bool
+        self, library: Library, rate: float, stir: Stir, arrays: list[Floats], keep: bool
     ) -> None:
         x, weights, _, dy = arrays
         samples, steps, inputs = x.shape
         groups = math.ceil(len(weights) / 32) if keep and stir == "DROP" else 0
-        self._kept = library.upload(np.zeros((groups, samples, _dropout.row_words(inputs)), "i4"))
+        self._kept = library.upload(np.zeros((groups, samples, row_words(inputs)), "i4"))
         kind = (stir == "GAUSSIAN", x.dtype == np.float64)
         shape = (samples, steps, len(weights), inputs)
-        self._problem = _dropout.Problem(KEY, rate, *kind, *shape, self._kept.data_ptr(), groups)
+        self._problem = Problem(KEY, rate, *kind, *shape, self._kept.data_ptr(), groups)
         self._call = library.kernels("dropout").call
         self.x, self.weights, self.bias, self.dy = map(library.upload, arrays)
         self.y, self.dx = library.unwritten(dy), library.unwritten(x)
@@ -86,7 +81,7 @@ class GpuPerNodeDrop:
 
 def dense_arrays(
     random: np.random.Generator, shape: tuple[int, int, int, int], dtype: type
-) -> list[NDArray[Any]]:
+) -> list[Floats]:
     samples, steps, units, inputs = shape
     shapes = [(samples, steps, inputs), (units, inputs), (units,), (samples, steps, units)]
     return [random.standard_normal(each).astype(dtype) for each in shapes]

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from benchmarks.gpu.correctness import check_pooling
-from benchmarks.gpu.library import KEY, GpuPerNodeDrop, Library, dense_arrays
+from benchmarks.gpu.library import GpuPerNodeDrop, Library, dense_arrays
 from benchmarks.harness import check_close
 from benchmarks.harness.timing import median_seconds, warm_up
 from benchmarks.peers import pernodedrop
 from benchmarks.peers import pooling as pooling_forms
 from rankcaffe.reference import dropout as reference
 from rankcaffe.reference.pooling import Pooling
+from support.gpu.pooling import GpuPooling
+from support.pooling_cases import KEY, Problem
 
 POOLING_SHAPE = (256, 64, 64, 64)
 POOLINGS = (("RANKWEIGHTING", 3), ("RANKAVE", 3), ("RANKSTOCHASTIC", 3), ("RANKWEIGHTING", 2))
@@ -58,11 +60,11 @@ def _speedup(name: str, ours: float, peers: dict[str, float], target: float) -> 
     return Figure(f"{name}, times PyTorch's speed", peers[best] / ours, target, detail)
 
 
-def _both_passes(form: Callable[..., Any], leaves: list[Any], dy: Any) -> object:
+def _both_passes(form: Callable[..., Tensor], leaves: list[Tensor], dy: Tensor) -> object:
     return torch.autograd.grad(form(*leaves), leaves, dy)
 
 
-def _pooling_peers(ours: Any, dy: Any, method: str, kernel: int) -> Calls:
+def _pooling_peers(ours: GpuPooling[Tensor], dy: Tensor, method: str, kernel: int) -> Calls:
     draws = torch.rand_like(dy) if method == "RANKSTOCHASTIC" else None
     options = {"method": method, "kernel": kernel, "stride": 2, "draws": draws}
     forms = {
@@ -87,10 +89,10 @@ def time_pooling(
     name, pooling = f"{method} {kernel}x{kernel}/2", Pooling(method, (kernel, kernel), (2, 2))
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     ours = library.pooling(pooling, x, train=True)
-    check_pooling(name, ours, library, pooling, train=True)
+    check_pooling(library, Problem(pooling, (1, min(shape[1], 32), *shape[2:])), ours)
     dy, copy = torch.randn_like(ours.y), torch.empty_like(ours.x)
     peers = _pooling_peers(ours, dy, method, kernel)
-    calls = {"forward": ours.forward, "backward": partial(ours.backward, dy)}
+    calls: Calls = {"forward": ours.forward, "backward": partial(ours.backward, dy)}
     seconds = _seconds(library, {**calls, "copy": partial(copy.copy_, ours.x), **peers})
 
     # The least that each pass must read and write. A sampled cell's index replaces x in backward.
@@ -119,7 +121,7 @@ def time_per_node_drop(library: Library, shape: tuple[int, int, int, int]) -> Fi
         ours.step()
         ours.dy.sum((0, 1))  # The bias's gradient, which the peers compute too.
 
-    forms: dict[str, Callable[..., Any]] = {
+    forms: dict[str, Callable[..., Tensor]] = {
         "tuned": pernodedrop.tuned,
         "as published, compiled": torch.compile(pernodedrop.published, dynamic=False),
     }

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from devtools.project import Project
 from rankcaffe.data.convert import convert
 from rankcaffe.data.dataset import Dataset
 from rankcaffe.data.prepare import expected_data
@@ -16,7 +17,6 @@ from rankcaffe.data.records import Chunk, Contents
 from rankcaffe.nets import surgery
 from rankcaffe.nets.generate import Job, generate
 from rankcaffe.options import DataSpec, Recipe
-from rankcaffe.tree.project import Project
 
 _SCRATCH = tempfile.TemporaryDirectory(prefix="rankcaffe-bench-")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import caffe
 import pytest
 
-from netkit import (
+from support.netkit import (
     BIN,
     classifier,
     dense,
@@ -40,7 +40,8 @@ def faked(tmp_path_factory):
         "".join(f'extern "C" [[gnu::weak]] int {name}() {{ return 0; }}\n' for name in idle)
     )
     sources = [Path(__file__).with_name("fake_gpus.cpp"), folder / "idle.cpp"]
-    subprocess.run(["c++", "-std=c++17", "-shared", "-fPIC", *sources, "-o", folder / "gpus.so"])
+    command = ["c++", "-std=c++17", "-shared", "-fPIC", *sources, "-o", folder / "gpus.so"]
+    subprocess.run(command, check=True)
 
     def options(failure=""):
         variables = {"LD_PRELOAD": str(folder / "gpus.so"), "FAKE_FAILURE": failure}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netkit import inputs, layer, net, run_tool, solver
+from support.netkit import inputs, layer, net, run_tool, solver
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,16 @@ import os
 import caffe
 import pytest
 
-from netkit import classifier, images_lmdb, inputs, layer, net, run_python, run_tool, write_solver
+from support.netkit import (
+    classifier,
+    images_lmdb,
+    inputs,
+    layer,
+    net,
+    run_python,
+    run_tool,
+    write_solver,
+)
 
 without_gpu = pytest.mark.skipif(caffe.gpu_count(), reason="there is a GPU")
 WHY = "no NVIDIA driver|none is usable" if "cuda" in caffe.build_info() else "no CUDA|CPU-only"

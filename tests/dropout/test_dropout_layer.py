@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from dropout.nets import dropout_layer, make_net, seeded_forward
 from rankcaffe.reference.dropout import dropout_mask
 from rankcaffe.reference.philox import keys
+from support.dropout_nets import dropout_layer, make_net, seeded_forward
 
 
 @pytest.mark.parametrize("shape", [(1,), (3, 341), (4, 256), (5, 205), (7, 11, 13, 41)])

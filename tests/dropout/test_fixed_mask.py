@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from dropout.nets import (
+from rankcaffe.reference.dropout import default_mask_seed, per_node_mask
+from support.dropout_nets import (
     assert_close,
     inner_product_layer,
     input_layer,
@@ -16,7 +17,6 @@ from dropout.nets import (
     per_node_layer,
     seeded_forward,
 )
-from rankcaffe.reference.dropout import default_mask_seed, per_node_mask
 
 FIXED = "num_output: 40 fixed_mask: true"
 

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from dropout.nets import (
+from rankcaffe.reference import dropout as reference
+from rankcaffe.reference.philox import keys
+from support.dropout_nets import (
     assert_close,
     inner_product_layer,
     input_layer,
@@ -16,8 +18,6 @@ from dropout.nets import (
     seeded_forward,
     seeded_pass,
 )
-from rankcaffe.reference import dropout as reference
-from rankcaffe.reference.philox import keys
 
 STIRS = ["DROP", "GAUSSIAN"]
 KINDS = [

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
 
-from dropout.nets import assert_close, make_net, per_node_layer, seeded_forward
 from rankcaffe.reference.dropout import per_node_mask
 from rankcaffe.reference.philox import keys
+from support.dropout_nets import assert_close, make_net, per_node_layer, seeded_forward
 
 STIRS = ["DROP", "GAUSSIAN"]
 

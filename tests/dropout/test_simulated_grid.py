@@ -1,10 +1,6 @@
 """The CUDA kernels' and launchers' own code, run on the host."""
 
-import ctypes
 import math
-import mmap
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +8,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from dropout.gpu_kernels import Kernels, Problem, address, row_words
-from dropout.nets import assert_close
 from rankcaffe.reference import dropout as reference
+from support.dropout_nets import assert_close
+from support.gpu.dropout import Problem, row_words
+from support.gpu.kernels import address
+from support.gpu.simulation import fenced, in_both_orders, simulated
 
-HERE = Path(__file__).parent
-SOURCES = HERE.parents[1] / "caffe_src"
 KEY = 0xFEDCBA9876543210
 DTYPES = [np.float32, np.float64]
 STIRS = ["DROP", "GAUSSIAN"]
@@ -25,31 +21,7 @@ STIRS = ["DROP", "GAUSSIAN"]
 
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
-    library = tmp_path_factory.mktemp("simulated") / "kernels.so"
-    includes = [f"-I{x}" for x in (HERE / "simulated_grid", SOURCES / "include", SOURCES / "src")]
-    options = [
-        "-std=c++17",
-        "-O1",
-        "-shared",
-        "-fPIC",
-        "-fsanitize=bounds",
-        "-fno-sanitize-recover",
-    ]
-    subprocess.run(
-        ["c++", *options, *includes, HERE / "gpu_exports.cpp", "-o", library], check=True
-    )
-    return Kernels(library)
-
-
-def fenced(values, dtype):
-    """A copy that ends at an unreadable page, so that an overrun cannot go unseen."""
-    values = np.asarray(values, dtype)
-    size = math.ceil(values.nbytes / mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address(pages) + size), mmap.PAGESIZE, 0) == 0
-    array = pages[size - values.nbytes : size].view(dtype).reshape(values.shape)
-    array[...] = values
-    return array
+    return simulated("dropout", tmp_path_factory.mktemp("simulated"))
 
 
 def normals(dtype, *shapes):
@@ -59,16 +31,6 @@ def normals(dtype, *shapes):
 
 def unwritten(shape, dtype):
     return fenced(np.full(shape, np.nan), dtype)
-
-
-def in_both_orders(kernels, run):
-    results = []
-    for backwards in (0, 1):
-        ctypes.c_int.in_dll(kernels.library, "simulate_backwards").value = backwards
-        results.append(run())
-    for first, second in zip(*results, strict=True):
-        assert_array_equal(first, second)
-    return results[0]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -9,7 +9,7 @@ import lmdb
 import numpy as np
 import pytest
 
-from dropout.nets import dropout_layer, input_layer, make_net, make_solver, per_node_layer
+from support.dropout_nets import dropout_layer, input_layer, make_net, make_solver, per_node_layer
 
 BATCH = 10
 ONES = f"""layer {{ name: "x" type: "DummyData" top: "x" dummy_data_param {{

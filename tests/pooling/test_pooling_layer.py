@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from pooling.cases import SEED, Problem, check, fields, make_net, problems, run_layer, run_net
 from rankcaffe.reference.pooling import METHODS, SAMPLED_METHODS, Pooling, pool
+from support.pooling_cases import SEED, Problem, check
+from support.pooling_nets import fields, make_net, problems, run_layer, run_net
 
 RANK_METHODS = ("RANKAVE", "RANKWEIGHTING", "RANKSTOCHASTIC")
 
@@ -16,35 +17,35 @@ RANK_METHODS = ("RANKAVE", "RANKWEIGHTING", "RANKSTOCHASTIC")
 @settings(max_examples=250)
 @given(problems())
 def test_small_windows(simd_target, device, problem):
-    check(problem)
+    check(problem, run_layer)
 
 
 @settings(max_examples=50)
 @given(problems(kernels=(9, 12, 17, 23), sizes=(12, 34), planes=(1, 2)))
 def test_large_windows(simd_target, device, problem):
-    check(problem)
+    check(problem, run_layer)
 
 
 @settings(max_examples=40)
 @given(problems(kernels=(1, 2, 3, 3, 5), sizes=(50, 110), planes=(1, 2, 3)))
 def test_few_tall_planes_split_into_bands(simd_target, device, problem):
-    check(problem)
+    check(problem, run_layer)
 
 
 @pytest.mark.parametrize("method", ["MAX", "AVE", "RANKWEIGHTING", "STOCHASTIC"])
 @pytest.mark.parametrize("size", [2, 4, 5])
 def test_many_tiny_planes_share_a_lane(simd_target, device, method, size):
-    check(Problem(Pooling(method, (3, 3), (2, 2)), (7, 151, size, size), values="ties"))
+    check(Problem(Pooling(method, (3, 3), (2, 2)), (7, 151, size, size), values="ties"), run_layer)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_window_too_large_for_a_tile(device, method):
-    check(Problem(Pooling(method, None), (1, 1, 520, 520), train=False))
+    check(Problem(Pooling(method, None), (1, 1, 520, 520), train=False), run_layer)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_row_too_long_for_a_tile(device, method):
-    check(Problem(Pooling(method, (2, 3), (1, 9), (0, 1)), (1, 1, 2, 140_000)))
+    check(Problem(Pooling(method, (2, 3), (1, 9), (0, 1)), (1, 1, 2, 140_000)), run_layer)
 
 
 def test_blobs_too_large_to_cache_equal_their_parts(device):

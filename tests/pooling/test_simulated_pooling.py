@@ -1,62 +1,36 @@
 """The CUDA pooling kernels' and launchers' own code, run on the host."""
 
-import ctypes
-import subprocess
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dropout.gpu_kernels import Kernels
-from dropout.test_simulated_grid import fenced
-from pooling.cases import KEY, Problem, check, problems, run_layer
-from pooling.gpu_kernels import GpuPooling
 from rankcaffe.reference.pooling import METHODS, SAMPLED_METHODS, Pooling, pool
+from support.gpu.pooling import GpuPooling
+from support.gpu.simulation import fenced, in_both_orders, simulated
+from support.pooling_cases import KEY, Problem, check
+from support.pooling_nets import problems, run_layer
 
-TESTS = Path(__file__).parents[1]
-SOURCES = TESTS.parent / "caffe_src"
 precisions = st.sampled_from([np.float32, np.float32, np.float64])
 
 
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
-    library = tmp_path_factory.mktemp("simulated") / "pooling.so"
-    folders = [*TESTS.glob("*/simulated_grid"), SOURCES / "include", SOURCES / "src"]
-    options = [
-        "-std=c++17",
-        "-O1",
-        "-shared",
-        "-fPIC",
-        "-fsanitize=bounds",
-        "-fno-sanitize-recover",
-    ]
-    source = TESTS / "pooling" / "gpu_exports.cpp"
-    subprocess.run(
-        ["c++", *options, *(f"-I{x}" for x in folders), source, "-o", library], check=True
-    )
-    return Kernels(library)
-
-
-def upload(array):
-    return fenced(array, array.dtype)
+    return simulated("pooling", tmp_path_factory.mktemp("simulated"))
 
 
 def run_kernels(kernels, dtype, problem, x, output_diff):
-    """Both passes, whose bits must not depend on the order in which threads run."""
-    results = []
-    for backwards in (0, 1):
-        ctypes.c_int.in_dll(kernels.library, "simulate_backwards").value = backwards
-        layer = GpuPooling(kernels, upload, problem.pooling, x.astype(dtype), problem.train, KEY)
+    def run():
+        layer = GpuPooling(kernels, fenced, problem.pooling, x.astype(dtype), problem.train, KEY)
         y = layer.forward().copy()
         layer.y[...] = np.nan
         layer.workspace[...] = 0xFF
-        results.append((y, layer.backward(fenced(np.broadcast_to(output_diff, y.shape), dtype))))
-    assert [a.tobytes() for a in results[0]] == [a.tobytes() for a in results[1]]
-    return results[0]
+        return y, layer.backward(fenced(np.broadcast_to(output_diff, y.shape), dtype))
+
+    return in_both_orders(kernels, run)
 
 
 def check_kernels(kernels, problem, dtype=np.float32):
@@ -115,7 +89,7 @@ def test_draws_equal_the_cpu_layer(kernels, method, kernel, stride):
 def test_max_mask(kernels, problem):
     pooling = replace(problem.pooling, method="MAX")
     x = np.nan_to_num(problem.input(), posinf=np.inf, neginf=-np.inf)
-    layer = GpuPooling(kernels, upload, pooling, x, True, KEY)
+    layer = GpuPooling(kernels, fenced, pooling, x, True, KEY)
     layer.forward(with_mask=True)
     np.testing.assert_array_equal(layer.mask, pool(x, pooling).mask)
     np.testing.assert_array_equal(layer.picked, layer.mask)
@@ -124,6 +98,6 @@ def test_max_mask(kernels, problem):
 def test_an_index_past_float_precision_is_exact(kernels):
     x = np.zeros((1, 1, 1, 2**24 + 2), np.float32)
     x[..., -1] = 1
-    layer = GpuPooling(kernels, upload, Pooling("MAX", None), x, True, KEY)
+    layer = GpuPooling(kernels, fenced, Pooling("MAX", None), x, True, KEY)
     layer.forward()
     assert layer.picked.item() == 2**24 + 1

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netkit import classifier, dense, images_lmdb, inputs, net, run_python, solver, weights
+from support.netkit import classifier, dense, images_lmdb, inputs, net, run_python, solver, weights
 
 
 def test_both_constructors_take_paths(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netkit import classifier, images_lmdb, inputs, layer, net, run_tool, write_solver
+from support.netkit import classifier, images_lmdb, inputs, layer, net, run_tool, write_solver
 
 
 def succeeds(*command, **options):

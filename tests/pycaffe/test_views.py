@@ -5,7 +5,7 @@ import caffe
 import numpy as np
 import pytest
 
-from netkit import data, dense, images_lmdb, inputs, layer, net, solver
+from support.netkit import data, dense, images_lmdb, inputs, layer, net, solver
 
 MEMORY = layer(
     "MemoryData",
@@ -84,7 +84,7 @@ def test_bad_input_arrays(images, cause):
 
 
 def test_a_blob_that_a_python_layer_kept_says_when_its_net_is_gone():
-    param = 'python_param { module: "python_layers" layer: "Negate" }'
+    param = 'python_param { module: "support.python_layers" layer: "Negate" }'
     built = net(inputs(x=(2,)), layer("Python", "mine", ["x"], extra=param))
     built.forward(x=np.float32([1, 2]))
     kept = built.layer_dict["mine"].last_bottom

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from netkit import (
+from support.netkit import (
     data,
     images_lmdb,
     inputs,

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netkit import dense, inputs, layer, net, run_tool, solver
+from support.netkit import dense, inputs, layer, net, run_tool, solver
 
 IMAGE = inputs(x=(1, 2, 5, 5))
 CONV = "convolution_param {{ num_output: 2 kernel_size: 3 {} }}"
@@ -54,7 +54,9 @@ def test_a_failed_forward_leaves_the_net_usable():
 
 
 def python_layer(name, text=""):
-    param = f'python_param {{ module: "python_layers" layer: "{name}" param_str: "{text}" }}'
+    param = (
+        f'python_param {{ module: "support.python_layers" layer: "{name}" param_str: "{text}" }}'
+    )
     return layer("Python", "mine", ["x"], extra=param)
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netkit import dense, inputs, layer, net
+from support.netkit import dense, inputs, layer, net
 
 SHAPE = (3, 2, 4, 4)
 WEIGHTED = 'filler { type: "gaussian" }'
@@ -29,7 +29,7 @@ CAN_OVERWRITE = [
     ("Power", "power_param { power: 2 scale: 0.5 shift: -0.3 }"),
     ("Power", "power_param { scale: -2 }"),
     ("PReLU", ""),
-    ("Python", 'python_param { module: "python_layers" layer: "Negate" }'),
+    ("Python", 'python_param { module: "support.python_layers" layer: "Negate" }'),
     ("ReLU", ""),
     ("ReLU", "relu_param { negative_slope: 0.3 }"),
     ("ReLU", "relu_param { negative_slope: -0.3 }"),

@@ -2,7 +2,7 @@ import caffe
 import numpy as np
 import pytest
 
-from netkit import inputs, layer, net
+from support.netkit import inputs, layer, net
 
 SCORERS = ["SoftmaxWithLoss", "HingeLoss", "Accuracy", "MultinomialLogisticLoss"]
 

@@ -9,7 +9,16 @@ import caffe
 import numpy as np
 import pytest
 
-from netkit import data, dense, images_lmdb, layer, solver, train_for_ever, weights, write_solver
+from support.netkit import (
+    data,
+    dense,
+    images_lmdb,
+    layer,
+    solver,
+    train_for_ever,
+    weights,
+    write_solver,
+)
 
 FORMATS = {"BINARYPROTO": "", "HDF5": ".h5"}
 SOLVERS = {

@@ -11,7 +11,7 @@ import caffe
 import numpy as np
 import pytest
 
-from netkit import BIN, classifier, images_lmdb, run_tool, solver, weights, write_solver
+from support.netkit import BIN, classifier, images_lmdb, run_tool, solver, weights, write_solver
 
 FORMATS = ["BINARYPROTO", "HDF5"]
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from netkit import classifier, images_lmdb, net, solver, weights
-from rankcaffe.tree.build_tree import BuildTree
-from rankcaffe.tree.project import Project
+from devtools.project import Project
+from devtools.series.build_tree import BuildTree
+from support.netkit import classifier, images_lmdb, net, solver, weights
 
 STORED = Path(__file__).parent / "stored"
 FORMATS = {"BINARYPROTO": "", "HDF5": ".h5"}

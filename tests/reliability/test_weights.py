@@ -2,7 +2,7 @@ import caffe
 import numpy as np
 import pytest
 
-from netkit import dense, inputs, layer, net, solver, weights
+from support.netkit import dense, inputs, layer, net, solver, weights
 
 
 def two_layers(first="a", second="b"):

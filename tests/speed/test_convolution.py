@@ -8,8 +8,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from torch.nn import functional
 
-from netkit import inputs, layer, net
-from speed.passes import assert_all_close, assert_matches_torch, caffe_pass, one_layer, torch_pass
+from support.netkit import inputs, layer, net
+from support.torch_passes import (
+    assert_all_close,
+    assert_matches_torch,
+    caffe_pass,
+    one_layer,
+    torch_pass,
+)
 
 ALGORITHMS = ["spectral", "unfolded", "onednn"]
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from torch.nn import functional
 
-from speed.passes import assert_matches_torch, one_layer
+from support.torch_passes import assert_matches_torch, one_layer
 
 SHAPES = [(1, 1), (7, 37), (3, 5, 7, 3), (9, 11, 19, 23)]
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from torch.nn import functional
 
-from speed.passes import assert_matches_torch, caffe_pass, one_layer
+from support.torch_passes import assert_matches_torch, caffe_pass, one_layer
 
 REGIONS = ["WITHIN_CHANNEL", "ACROSS_CHANNELS"]
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from netkit import data, net, record, write_lmdb
+from support.netkit import data, net, record, write_lmdb
 
 
 @pytest.mark.parametrize("phase", [caffe.TRAIN, caffe.TEST])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from netkit import inputs, layer, solver
+from support.netkit import inputs, layer, solver
 
 RATE, MOMENTUM, DELTA, DECAY = 0.05, 0.9, 1e-3, 0.1
 

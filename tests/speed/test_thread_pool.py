@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netkit import run_python
+from support.netkit import run_python
 
 
 def quota_of(groups, files):

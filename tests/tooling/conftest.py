@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 import rankcaffe
 from rankcaffe import DataSpec, Recipe
 from rankcaffe.cli.commands import app
-from tooling import synthetic
+from support import synthetic
 
 
 @pytest.fixture(autouse=True)

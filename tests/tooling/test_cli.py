@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import rankcaffe
 from rankcaffe import RankcaffeError, devices
 from rankcaffe.options import parse_folds
-from tooling import synthetic
+from support import synthetic
 
 
 def test_help_imports_nothing_heavy():

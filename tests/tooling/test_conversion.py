@@ -10,8 +10,8 @@ from scipy.signal import correlate
 from rankcaffe import DataSpec, RankcaffeError, prepare_data
 from rankcaffe.data import whitening
 from rankcaffe.data.prepare import find_data
-from tooling import synthetic
-from tooling.synthetic import as_set, read_lmdb
+from support import synthetic
+from support.synthetic import as_set, read_lmdb
 
 
 def test_sorted_input_is_shuffled_and_split_without_overlap(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from rankcaffe import RankcaffeError, prepare_data
 from rankcaffe.data import catalogue
-from tooling import synthetic
+from support import synthetic
 
 
 @pytest.fixture

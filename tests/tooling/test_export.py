@@ -15,7 +15,7 @@ from rankcaffe.data.prepare import expected_data
 from rankcaffe.nets import prototxt
 from rankcaffe.nets.generate import generate
 from rankcaffe.options import POOLS
-from tooling import synthetic
+from support import synthetic
 
 FILES = {"model": "net.prototxt", "weights": "net.caffemodel"}
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from rankcaffe import DataSpec, RankcaffeError, prepare_data
 from rankcaffe.data.images import image_shape, load_image
-from tooling import synthetic
-from tooling.synthetic import as_set, read_lmdb
+from support import synthetic
+from support.synthetic import as_set, read_lmdb
 
 
 def test_small_uniform_images_are_kept_exactly_among_clutter(tmp_path, capsys):

@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 
 import rankcaffe
-from netkit import run_tool
+from devtools.release.example_nets import EXAMPLES, write_examples
 from rankcaffe import DataSpec, RankcaffeError, Recipe, prepare_data, write_prototxt
 from rankcaffe.data.prepare import expected_data
 from rankcaffe.nets import prototxt, surgery
-from rankcaffe.nets.examples import EXAMPLES, write_examples
 from rankcaffe.nets.generate import generate
 from rankcaffe.options import ARCHITECTURES, DATASETS, HEADS, POOLS
-from tooling import synthetic
+from support import synthetic
+from support.netkit import run_tool
 
 ROOT = Path(__file__).parents[2]
 
@@ -101,7 +101,7 @@ def test_examples_have_not_drifted(tmp_path):
         return {path.relative_to(root): path.read_text() for path in paths}
 
     write_examples()
-    assert files(ROOT) == files(tmp_path), "run: python -m rankcaffe.nets.examples"
+    assert files(ROOT) == files(tmp_path), "run: scripts/examples"
 
 
 @pytest.mark.parametrize("dataset", ["mnist", "cifar10", "cifar100", "norb"])

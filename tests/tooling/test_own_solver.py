@@ -8,7 +8,7 @@ from PIL import Image
 
 import rankcaffe
 from rankcaffe import RankcaffeError, Run
-from tooling import synthetic
+from support import synthetic
 
 SOLVER = "base_lr: 0.1 lr_policy: 'fixed' max_iter: 30 random_seed: 3 snapshot_prefix: 'mine'\n"
 TESTING = "test_iter: 2 test_interval: 12\n"

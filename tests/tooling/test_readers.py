@@ -13,8 +13,8 @@ from PIL import Image
 
 from rankcaffe import DataSpec, RankcaffeError, prepare_data
 from rankcaffe.data import cifar, idx, norb
-from tooling import synthetic
-from tooling.synthetic import as_set, read_lmdb
+from support import synthetic
+from support.synthetic import as_set, read_lmdb
 
 
 def assert_holds(dataset, splits):

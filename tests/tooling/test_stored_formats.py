@@ -7,7 +7,7 @@ import pytest
 
 import rankcaffe
 from rankcaffe import Dataset, DataSpec, Run
-from tooling import synthetic
+from support import synthetic
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from rankcaffe import DataSpec, RankcaffeError, Recipe, Run, TrainingStopped
 from rankcaffe.experiments import loop
 from rankcaffe.files import locked
 from rankcaffe.options import ARCHITECTURES, to_values
-from tooling import synthetic
+from support import synthetic
 
 QUICK = Recipe("lenet", epochs=1)
 # Everything that draws random numbers, and epochs that are no whole number of batches.

@@ -8,7 +8,7 @@ from PIL import Image
 
 import rankcaffe
 from rankcaffe import DataSpec, RankcaffeError, Recipe
-from tooling import synthetic
+from support import synthetic
 
 
 def test_predict_and_eval_agree_on_every_image(cli, animals):

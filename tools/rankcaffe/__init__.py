@@ -1,7 +1,6 @@
 """Rank-based pooling, PerNodeDrop and scheduled dropout for Caffe, and tools to run experiments.
 
-Names are imported on first use: rankcaffe.tree runs before anything is installed, and
-`rankcaffe --help` should not wait for Caffe.
+Names are imported on first use, since `rankcaffe --help` should not wait for Caffe.
 """
 
 import importlib

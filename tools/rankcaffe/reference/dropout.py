@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rankcaffe.reference.philox import philox
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 Stir = Literal["DROP", "GAUSSIAN"]
 
 

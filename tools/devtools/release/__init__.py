@@ -1,0 +1,1 @@
+"""What is handed out: wheels, container images, GPU packs and example nets."""

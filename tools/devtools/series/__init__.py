@@ -1,0 +1,1 @@
+"""Upstream's source, the patch series, and the tree that they make."""
