@@ -7,8 +7,9 @@ option(BUILD_docs "Build Caffe's Doxygen pages" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
+set(build_hook ${Python_EXECUTABLE} -B -m devtools.setup.build_hooks)
 function(call_build_hook result)
-  execute_process(COMMAND ${Python_EXECUTABLE} -B -m devtools.setup.build_hooks ${ARGN}
+  execute_process(COMMAND ${build_hook} ${ARGN}
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools RESULT_VARIABLE failed
                   OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE)
   if(failed)
@@ -64,6 +65,21 @@ if(NOT CPU_ONLY AND NOT RANKCAFFE_NVCC)
   foreach(wheel cu13 cudnn nccl)
     set_property(TARGET caffe ${modules} APPEND PROPERTY INSTALL_RPATH $ORIGIN/../nvidia/${wheel}/lib)
   endforeach()
+endif()
+
+add_custom_target(python_package)
+add_dependencies(python_package pycaffe)
+if(NOT RANKCAFFE_SANITIZE)  # Making the stubs loads the bindings, which would then need ASan.
+  set(stubs ${PROJECT_BINARY_DIR}/stubs)
+  get_directory_property(protoc DIRECTORY build/caffe DEFINITION PROTOBUF_PROTOC_EXECUTABLE)
+  add_custom_command(OUTPUT ${stubs}/caffe/py.typed
+                     COMMAND ${build_hook} stubs $<TARGET_FILE:pycaffe> ${protoc} ${stubs}
+                     DEPENDS pycaffe build/caffe/python/caffe/__init__.py
+                             tools/devtools/setup/stubs.py tools/devtools/setup/refinements.pyi
+                     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools VERBATIM)
+  add_custom_target(stubs DEPENDS ${stubs}/caffe/py.typed)
+  add_dependencies(python_package stubs)
+  install(DIRECTORY ${stubs}/caffe DESTINATION . COMPONENT python)
 endif()
 
 # The tests only call into libcaffe, and take far longer to optimise than to run.

@@ -96,6 +96,7 @@ def _build(project: Project, venv: Path, variant: Variant) -> None:
 def _fingerprint(project: Project, variant: Variant) -> str:
     """Changes whenever an input of the build does. Reads no file, so that it is quick."""
     paths = [project.root / "CMakeLists.txt", project.root / "pyproject.toml"]
+    paths += [Path(__file__).with_name(name) for name in ("stubs.py", "refinements.pyi")]
     for top in (project.patches, project.sources, project.tree):
         for folder, subfolders, names in os.walk(top):
             subfolders[:] = sorted(set(subfolders) - {".git", "__pycache__"})

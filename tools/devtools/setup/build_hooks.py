@@ -8,7 +8,7 @@ from pathlib import Path
 from devtools.project import Project, run_script
 from devtools.series import upstream
 from devtools.series.build_tree import BuildTree
-from devtools.setup import debian_packages, lean_opencv
+from devtools.setup import debian_packages, lean_opencv, stubs
 from devtools.setup.cuda_toolkit import toolkit_from_wheels
 from devtools.setup.variants import default_variant
 
@@ -46,8 +46,10 @@ def main() -> None:
             lean_opencv.install(Path(folder))
         case ["toolkit", folder]:
             print(toolkit_from_wheels(Path(folder)))
+        case ["stubs", bindings, protoc, folder]:
+            stubs.write(Project(), Path(bindings), protoc, Path(folder))
         case _:
-            sys.exit("usage: build_hooks bundle | patch | defines | opencv FOLDER | toolkit FOLDER")
+            sys.exit(f"build_hooks has no hook {' '.join(sys.argv[1:])}")
 
 
 if __name__ == "__main__":
