@@ -111,6 +111,17 @@ def test_onnx_architectures(dataset, recipe):
             layer(kind)
             for kind in ("AbsVal", "Sigmoid", "TanH", "Flatten", "Softmax", "MVN", "Bias")
         ),
+        layer("BNLL"),
+        layer("Clip", "clip_param { min: -1 max: 2 }"),
+        layer("Exp", "exp_param { base: 2 scale: 0.5 shift: 1 }"),
+        layer("Log", "log_param { scale: 0.5 shift: 9 }"),
+        layer("Swish", "swish_param { beta: 0.5 }"),
+        layer("Threshold", "threshold_param { threshold: 1 }"),
+        layer("Tile", "tile_param { axis: -2 tiles: 3 }"),
+        *(
+            layer("Reduction", f"reduction_param {{ operation: {operation} axis: 2 coeff: 3 }}")
+            for operation in ("SUM", "ASUM", "SUMSQ", "MEAN")
+        ),
         layer("ELU", "elu_param { alpha: 0.3 }"),
         layer("LRN", "lrn_param { local_size: 3 alpha: 0.5 k: 2 }"),
         layer("LRN", "lrn_param { local_size: 9 alpha: 2 k: 2 norm_region: WITHIN_CHANNEL }"),

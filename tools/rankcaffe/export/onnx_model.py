@@ -1,7 +1,6 @@
 """Assemble an ONNX model from a trained net."""
 
 from importlib.metadata import version
-from typing import Any
 
 import onnx
 from onnx import helper
@@ -26,16 +25,16 @@ def to_onnx(trained: TrainedNet, metadata: dict[str, str], prepare: Preprocessin
     for layer in (layer for layer in trained.definition.layer if layer.type != "Input"):
         if layer.type not in TRANSLATIONS:
             raise InexpressibleError(layer, "there is no translation of this type to ONNX")
-        if len(layer.bottom) > 1 and layer.type not in ("Concat", "Eltwise"):
-            raise InexpressibleError(layer, "only its form with one bottom is translated")
         graph.scope = layer.name
-        top = TRANSLATIONS[layer.type](graph, layer, trained, *(values[b] for b in layer.bottom))
-        values |= dict.fromkeys(layer.top, top)
+        tops = TRANSLATIONS[layer.type](graph, layer, trained, *(values[b] for b in layer.bottom))
+        values |= zip(layer.top, [tops] if isinstance(tops, str) else tops, strict=True)
     outputs = {name: f"{name}_out" if name in net.inputs else name for name in net.outputs}
     graph.nodes += [helper.make_node("Identity", [values[b]], [n]) for b, n in outputs.items()]
 
-    def declared(blob: str, name: str) -> Any:
-        shape: list[str | int] = ["batch", *trained.shape(blob)[1:]]
+    def declared(blob: str, name: str) -> onnx.ValueInfoProto:
+        shape: list[str | int] = [*trained.shape(blob)]
+        if name not in graph.unbatched_inputs:
+            shape[:1] = ["batch"]
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
     model = helper.make_model(

@@ -1,8 +1,7 @@
 """Every pooling method at TEST, from standard operators."""
 
-from typing import Any
-
 import numpy as np
+from caffe.proto.caffe_pb2 import LayerParameter, PoolingParameter
 from numpy.typing import NDArray
 
 from rankcaffe.export.onnx_graph import Graph
@@ -10,7 +9,7 @@ from rankcaffe.export.trained import TrainedNet
 from rankcaffe.export.windows import Windows, method_name, pooling_windows
 
 
-def pooling(graph: Graph, layer: Any, trained: TrainedNet, x: str) -> str:
+def pooling(graph: Graph, layer: LayerParameter, trained: TrainedNet, x: str) -> str:
     method, windows = method_name(layer), pooling_windows(layer, trained)
     if method in ("MAX", "AVE") and windows.counts.all():
         return _native(graph, method, windows, x)
@@ -22,7 +21,7 @@ def pooling(graph: Graph, layer: Any, trained: TrainedNet, x: str) -> str:
             "Where", graph.op("Greater", total, 0.0), graph.op("Div", squares, total), 0.0
         )
     if method == "EXPSTOCHASTIC":
-        logits = _gather(graph, windows, x, outside=np.finfo(np.float32).min)
+        logits = _gather(graph, windows, x, outside=float(np.finfo(np.float32).min))
         shares = graph.op("Softmax", logits, axis=-1)
         return graph.sum_last_axis(graph.op("Mul", shares, _gather(graph, windows, x, outside=0.0)))
     weights = _weights_by_rank(method, layer.pooling_param, windows)
@@ -48,14 +47,16 @@ def _native(graph: Graph, method: str, windows: Windows, x: str) -> str:
     )
 
 
-def _gather(graph: Graph, windows: Windows, x: str, outside: Any) -> str:
+def _gather(graph: Graph, windows: Windows, x: str, outside: float) -> str:
     """Return (batch, channel, window row, window column, cell)."""
     planes = graph.op("Reshape", x, [0, 0, windows.rows.size * windows.columns.size])
     extended = graph.op("Pad", planes, [0, 0, 0, 0, 0, 1], outside)
     return graph.op("Gather", extended, windows.cells.astype(np.int32), axis=2)
 
 
-def _weights_by_rank(method: str, fields: Any, windows: Windows) -> NDArray[np.float32]:
+def _weights_by_rank(
+    method: str, fields: PoolingParameter, windows: Windows
+) -> NDArray[np.float32]:
     """Return (window row, window column, rank), up to the last rank that has weight."""
     count = windows.counts[..., np.newaxis]
     rank = np.arange(max(1, count.max()))
