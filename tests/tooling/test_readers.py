@@ -3,6 +3,8 @@ import os
 import pickle
 import shutil
 import struct
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,6 +143,48 @@ def test_two_candidates_are_not_guessed_between(tmp_path):
         synthetic.write_idx(tmp_path / "in" / name, 10, 10)
     with pytest.raises(RankcaffeError, match="could be meant"):
         prepare_data(DataSpec("mnist", "in"))
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [
+        ("flag_bits", 0x1, "a.bin needs a password"),
+        ("flag_bits", 0x20, "patched data"),
+        ("compress_type", 9, "a.bin is compressed with Deflate64"),
+        ("extract_version", 99, "version"),
+        ("external_attr", 0o120777 << 16, "a.bin is a link"),
+    ],
+)
+def test_a_zip_that_python_cannot_unpack(cli, field, value, message):
+    with zipfile.ZipFile("in.zip", "w") as zipped:
+        zipped.writestr("a.bin", "content")
+        setattr(zipped.getinfo("a.bin"), field, value)
+    error = cli("data", "cifar10", "--source", "in.zip", exit_code=1).stderr
+    assert message in error
+    assert "unpack it yourself" in error
+
+
+def test_mnist_is_known_by_its_labels(tmp_path):
+    synthetic.write_idx(tmp_path / "in", train=20, gzipped=False)
+    first_labels = np.array(list("50419213143536172869"), np.uint8)
+    Path("in/train-labels-idx1-ubyte").write_bytes(synthetic.idx_bytes(first_labels))
+    assert prepare_data(DataSpec("mnist", "in")).counts["train"] == 20
+    with pytest.raises(RankcaffeError, match="ubyte is a file of mnist, not of fashion-mnist"):
+        prepare_data(DataSpec("fashion-mnist", "in"))
+
+
+@pytest.mark.parametrize("name", idx.FILES)
+def test_each_file_of_fashion_mnist_is_known(tmp_path, name):
+    synthetic.write_idx(tmp_path / "in")
+    shutil.copy(Path("/usr/share/datasets/fashion-mnist", name), "in")
+    with pytest.raises(RankcaffeError, match=f"{name} is a file of fashion-mnist, not of mnist"):
+        prepare_data(DataSpec("mnist", "in"))
+
+
+def test_a_look_alike_does_not_get_the_names_of_clothes(tmp_path):
+    synthetic.write_idx(tmp_path / "in", train=60_000, side=1)
+    with pytest.raises(RankcaffeError, match="another data set than fashion-mnist"):
+        prepare_data(DataSpec("fashion-mnist", "in"))
 
 
 _READERS = {

@@ -12,7 +12,7 @@ from typing import Any
 
 from rankcaffe.errors import RankcaffeError
 
-# Of dataset.json, run.json, checkpoint.json, result.json and sweep.json.
+# Of run.json, checkpoint.json, result.json and sweep.json.
 FORMAT_VERSION = 1
 
 
@@ -36,22 +36,25 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     flush_to_disk(path.parent)
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_atomically(path, json.dumps({"format": FORMAT_VERSION, **content}, indent=2) + "\n")
+def write_json(path: Path, content: Mapping[str, Any], version: int = FORMAT_VERSION) -> None:
+    write_atomically(path, json.dumps({"format": version, **content}, indent=2) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
+    return read_versioned(path, newest)[1]
+
+
+def read_versioned(path: Path, newest: int) -> tuple[int, dict[str, Any]]:
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         version = int(content.pop("format"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise RankcaffeError(f"{path} is damaged or was not written by rankcaffe") from error
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise RankcaffeError(
-            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: "
-            "upgrade rankcaffe"
+            f"{path} has format {version}, and this release reads up to {newest}: upgrade rankcaffe"
         )
-    return content
+    return version, content
 
 
 def short_hash(value: Any) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rankcaffe.data import cifar, folder, idx, norb
+from rankcaffe.data.depth import PixelRange
 from rankcaffe.data.images import Shape
 from rankcaffe.data.records import Contents
 from rankcaffe.options import DataSpec, parse_folds
@@ -136,13 +137,13 @@ def published(spec: DataSpec) -> Published | None:
     }.get(spec.dataset)
 
 
-def read_contents(spec: DataSpec, directory: Path) -> Contents:
+def read_contents(spec: DataSpec, directory: Path, pixel_range: PixelRange | None) -> Contents:
     """Find the data set's files in a folder, and return their readers."""
     entry = published(spec)
     if entry is None:
-        return folder.read(directory, spec.size)
+        return folder.read(directory, spec.size, pixel_range)
     if spec.dataset.endswith("mnist"):
-        contents = idx.read(directory, entry.classes)
+        contents = idx.read(directory, spec.dataset, entry.classes)
     elif spec.dataset.endswith("norb"):
         contents = norb.read(directory, list(entry.sha256), entry.classes)
     else:

@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -60,7 +59,8 @@ def _class_names(index: FileIndex, labels: str, count: int) -> list[str]:
     if path := index.find(f"{labels}_label_names.txt"):
         names = path.read_text("utf-8-sig", errors="replace").split()
     elif path := index.find("meta"):
-        names = [_text(name) for name in _unpickle(path).get(f"{labels}_label_names", [])]
+        stored = _unpickle(path).get(f"{labels}_label_names")
+        names = [_text(name) for name in stored] if isinstance(stored, list | tuple) else []
     else:
         return []
     if len(names) != count:
@@ -85,9 +85,8 @@ def _read_binary(path: Path, layout: _Layout) -> Iterator[Chunk]:
 
 def _read_pickled(path: Path, layout: _Layout) -> Iterator[Chunk]:
     batch = _unpickle(path)
-    images, labels = batch.get("data"), np.asarray(batch.get(layout.label_key))
-    is_pixels = isinstance(images, np.ndarray) and images.dtype == np.uint8
-    if images is None or not is_pixels or images.shape[1:] != (_IMAGE_BYTES,) or labels.ndim != 1:
+    images, labels = np.asarray(batch.get("data")), np.asarray(batch.get(layout.label_key))
+    if images.dtype != np.uint8 or images.shape[1:] != (_IMAGE_BYTES,) or labels.ndim != 1:
         raise RankcaffeError(f"{path} lacks CIFAR's `data` or `{layout.label_key}`")
     yield from records.pair_up(iter([images.reshape(-1, *SHAPE)]), labels, path, path)
 
@@ -95,14 +94,14 @@ def _read_pickled(path: Path, layout: _Layout) -> Iterator[Chunk]:
 class _ArrayUnpickler(pickle.Unpickler):
     """Loads arrays and plain values, and runs no other code."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         module = module.replace("numpy.core", "numpy._core")
         if (module, name) not in _PICKLED_NAMES:
             raise pickle.UnpicklingError(f"it refers to {module}.{name}, which is not allowed")
         return super().find_class(module, name)
 
 
-def _unpickle(path: Path) -> dict[str, Any]:
+def _unpickle(path: Path) -> dict[str, object]:
     with records.open_records(path) as stream:
         try:
             batch = _ArrayUnpickler(stream, encoding="latin1").load()
@@ -111,5 +110,5 @@ def _unpickle(path: Path) -> dict[str, Any]:
             raise RankcaffeError(f"{path} is truncated or not a CIFAR pickle: {error}") from error
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.decode("latin1") if isinstance(value, bytes) else str(value)

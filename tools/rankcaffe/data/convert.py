@@ -4,9 +4,9 @@ import hashlib
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import lmdb
 import numpy as np
@@ -44,7 +44,7 @@ class _Spool:
                 )
             self.shape = images.shape[1:]
             self._file.write(np.ascontiguousarray(images).data)
-            labels.append(chunk.labels)
+            labels.append(chunk.labels.astype(np.int64))
             bar.advance(len(images))
         self._file.flush()
         self.labels = np.concatenate(labels)
@@ -72,17 +72,19 @@ def convert(contents: Contents, spec: DataSpec, folder: Path) -> Dataset:
         spool = _Spool(file, spec.size)
         with progress_bar(f"reading {spec.dataset}", contents.count) as bar:
             train, test = spool.append(contents.train, bar), spool.append(contents.test, bar)
+            validation = spool.append(contents.validation or iter(()), bar)
         # RandomState's stream is frozen, so every release holds out the same images.
         np.random.RandomState(0).shuffle(train)
-        held_out = held_out_count(len(train), spec.validation)
-        splits = {"train": train[held_out:], "validation": train[:held_out], "test": test}
+        if contents.validation is None:
+            validation, train = np.split(train, [held_out_count(len(train), spec.validation)])
+        splits = {"train": train, "validation": validation, "test": test}
         splits = {name: indices for name, indices in splits.items() if len(indices)}
 
         digest = hashlib.sha256()
         with progress_bar(f"writing {spec.dataset}", len(spool.labels)) as bar:
             for name, indices in splits.items():
                 digest.update(f"{name} {len(indices)} {spool.shape}".encode())
-                mean = _write_lmdb(folder / LMDB_NAMES[name], spool, indices, digest, bar)
+                mean = _write_lmdb(folder / LMDB_NAMES[name], spool, indices, digest.update, bar)
                 if name == "train":
                     write_atomically(folder / MEAN, _blob(mean[np.newaxis]).SerializeToString())
         _write_whitening(folder / WHITENING, next(spool.read(splits["train"])))
@@ -90,13 +92,22 @@ def convert(contents: Contents, spec: DataSpec, folder: Path) -> Dataset:
     options = {key: value for key, value in to_values(spec).items() if key != "source"}
     counts = {name: len(indices) for name, indices in splits.items()}
     dataset = Dataset(
-        folder, options, spool.shape, list(contents.classes), counts, digest.hexdigest()
+        folder,
+        options,
+        spool.shape,
+        list(contents.classes),
+        counts,
+        digest.hexdigest(),
+        contents.pixel_range(),
+        own_validation=contents.validation is not None,
     )
     dataset.save_manifest()
     return dataset
 
 
-def _write_lmdb(path: Path, spool: _Spool, indices: _Indices, digest: Any, bar: Bar) -> Any:
+def _write_lmdb(
+    path: Path, spool: _Spool, indices: _Indices, digest: Callable[[bytes], None], bar: Bar
+) -> NDArray[np.float64]:
     """Write the records in the order given, and return their mean."""
     channels, height, width = spool.shape
     datum = caffe_pb2.Datum(channels=channels, height=height, width=width)
@@ -111,7 +122,7 @@ def _write_lmdb(path: Path, spool: _Spool, indices: _Indices, digest: Any, bar: 
                         datum.data, datum.label = image.tobytes(), label
                         record = datum.SerializeToString()
                         transaction.put(b"%08d" % written, record, append=True)
-                        digest.update(record)
+                        digest(record)
                         written += 1
                 total += images.sum(axis=0, dtype=np.uint32)
                 bar.advance(len(images))
@@ -123,11 +134,12 @@ def _write_lmdb(path: Path, spool: _Spool, indices: _Indices, digest: Any, bar: 
 
 def _write_whitening(path: Path, sample: Chunk) -> None:
     weights = _blob(whitening.fit_filter(sample.images))
-    layer = {"name": whitening.LAYER_NAME, "type": "Convolution", "blobs": [weights]}
+    layer = caffe_pb2.LayerParameter(name=whitening.LAYER_NAME, type="Convolution", blobs=[weights])
     write_atomically(path, caffe_pb2.NetParameter(layer=[layer]).SerializeToString())
 
 
-def _blob(array: NDArray[Any]) -> Any:
+def _blob(array: NDArray[np.float64]) -> caffe_pb2.BlobProto:
     # The legacy axes are the ones that every version of Caffe reads a mean from.
-    axes = dict(zip(("num", "channels", "height", "width"), array.shape, strict=True))
-    return caffe_pb2.BlobProto(**axes, data=array.ravel().tolist())
+    num, channels, height, width = array.shape
+    data = array.ravel().tolist()
+    return caffe_pb2.BlobProto(num=num, channels=channels, height=height, width=width, data=data)

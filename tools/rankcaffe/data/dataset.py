@@ -11,7 +11,9 @@ import lmdb
 import numpy as np
 from caffe.proto import caffe_pb2
 
+from rankcaffe.data.depth import FULL_16_BITS, PixelRange
 from rankcaffe.data.images import Shape
+from rankcaffe.data.publish import is_published
 from rankcaffe.data.records import CHUNK_BYTES, Chunk, Contents
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import read_json, write_json
@@ -20,6 +22,8 @@ MANIFEST = "dataset.json"
 MEAN = "mean.binaryproto"
 WHITENING = "whitening.caffemodel"
 LMDB_NAMES = {"train": "train_lmdb", "validation": "validation_lmdb", "test": "test_lmdb"}
+PARTS = (*LMDB_NAMES.values(), MEAN, WHITENING, MANIFEST)
+DATA_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,31 @@ class Dataset:
     classes: list[str]
     counts: dict[str, int]  # Images by split.
     digest: str = ""  # Of the stored records.
+    pixel_range: PixelRange | None = None  # What brought its deep images to bytes, if it had any.
+    own_validation: bool = False  # The validation split is the source's, and not a share drawn.
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        return cls.from_manifest(folder, read_json(folder / MANIFEST))
+        if not is_published(folder, PARTS):
+            raise RankcaffeError(f"{folder} holds no converted data: it has no {MANIFEST}")
+        try:
+            return cls.from_manifest(folder, read_json(folder / MANIFEST, DATA_FORMAT))
+        except (KeyError, TypeError) as error:
+            raise RankcaffeError(f"{folder / MANIFEST} is damaged: {error}") from error
 
     @classmethod
     def from_manifest(cls, folder: Path, manifest: dict[str, Any]) -> Self:
-        return cls(folder, **{**manifest, "shape": tuple(manifest["shape"])})
+        # Format 1 scaled every deep image of a folder alike, and did not record it.
+        is_folder = manifest["options"]["dataset"] == "folder"
+        stored = manifest.get("pixel_range", FULL_16_BITS if is_folder else None)
+        typed = {"shape": tuple(manifest["shape"]), "pixel_range": stored and PixelRange(*stored)}
+        return cls(folder, **{**manifest, **typed})
 
     def manifest(self) -> dict[str, Any]:
         return {key: value for key, value in dataclasses.asdict(self).items() if key != "folder"}
 
     def save_manifest(self) -> None:
-        write_json(self.folder / MANIFEST, self.manifest())
+        write_json(self.folder / MANIFEST, self.manifest(), DATA_FORMAT)
 
     @property
     def name(self) -> str:
@@ -60,14 +75,17 @@ class Dataset:
         return self.folder / LMDB_NAMES[split]
 
     def contents(self) -> Contents:
-        """Read the records back, with the validation images among the training images."""
-        train = (self.chunks(split) for split in self.counts if split != "test")
+        """Read the records back, with validation images that were drawn among the training ones."""
+        apart = ("validation", "test") if self.own_validation else ("test",)
+        train = (self.chunks(split) for split in self.counts if split not in apart)
         return Contents(
             [self.folder / MANIFEST],
             self.classes,
             itertools.chain.from_iterable(train),
             self.chunks("test"),
             sum(self.counts.values()),
+            self.chunks("validation") if self.own_validation else None,
+            lambda: self.pixel_range,
         )
 
     def chunks(self, split: str) -> Iterator[Chunk]:
@@ -81,7 +99,7 @@ class Dataset:
 
 
 def is_converted(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() and (folder / LMDB_NAMES["train"]).is_dir()
+    return is_published(folder, PARTS) and (folder / LMDB_NAMES["train"]).is_dir()
 
 
 def count_records(path: Path) -> int:
@@ -89,7 +107,7 @@ def count_records(path: Path) -> int:
         return int(store.stat()["entries"])
 
 
-def _open_lmdb(path: Path) -> Any:
+def _open_lmdb(path: Path) -> lmdb.Environment:
     try:
         return lmdb.open(str(path), readonly=True, lock=False)
     except lmdb.Error as error:

@@ -1,93 +1,123 @@
-"""The user's own images, in train/CLASS/ and test/CLASS/."""
+"""The user's own images, in train/CLASS/ and test/CLASS/, and perhaps val/CLASS/."""
 
 import functools
-import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from rankcaffe.data.images import Shape, image_shape, load_image
+from rankcaffe.data.class_folders import folders_and_files, images_by_class
+from rankcaffe.data.decoding import deep_values
+from rankcaffe.data.depth import PixelRange, measure_range
+from rankcaffe.data.images import Shape, load_image, read_header
 from rankcaffe.data.records import Chunk, Contents
-from rankcaffe.data.sources import MissingFilesError, is_hidden
+from rankcaffe.data.sources import MissingFilesError
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.terminal import note, progress_bar
 
 LARGEST_KEPT_SIDE = 128
 DEFAULT_SIDE = 64
 _CHUNK_IMAGES = 32
-_SYSTEM_FILES = ("thumbs.db", "desktop.ini")
+_SPLIT_OF_FOLDER = {
+    "train": "train",
+    "test": "test",
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+}
 
 
-def read(folder: Path, side: int | None) -> Contents:
-    train_folder, test_folder = _split_folders(folder)
-    train, test = _images_by_class(train_folder), _images_by_class(test_folder)
-    classes = sorted(train)
-    if len(classes) < 2:
-        raise RankcaffeError(f"{train_folder} needs at least two folders of images, one a class")
-    if not test:
-        raise RankcaffeError(f"{test_folder} has no folders of images")
-    if unknown := sorted(test.keys() - train.keys()):
-        raise RankcaffeError(f"{test_folder} has classes with no training images: {unknown}")
-    files = [path for split in (train, test) for paths in split.values() for path in paths]
-    shape = functools.cache(lambda: _common_shape(files, side))
+def read(folder: Path, side: int | None, pixel_range: PixelRange | None) -> Contents:
+    """Deep images are scaled by `pixel_range`, or else by the range that they all span."""
+    folders = _split_folders(folder)
+    splits = {split: images_by_class(path) for split, path in folders.items()}
+    _check_classes(splits, folders)
+    classes = sorted(splits["train"])
+    files = [path for split in splits.values() for paths in split.values() for path in paths]
+    survey = functools.cache(lambda: _survey(files, side, pixel_range))
 
-    def chunks(split: dict[str, list[Path]]) -> Iterator[Chunk]:
+    def chunks(split: str) -> Iterator[Chunk]:
         for label, name in enumerate(classes):
-            paths = split.get(name, [])
+            paths = splits[split].get(name, [])
             for start in range(0, len(paths), _CHUNK_IMAGES):
-                block = [load_image(path, shape()) for path in paths[start : start + _CHUNK_IMAGES]]
+                block = [
+                    load_image(path, *survey()) for path in paths[start : start + _CHUNK_IMAGES]
+                ]
                 yield Chunk(np.stack(block), np.full(len(block), label))
 
-    return Contents(files, classes, chunks(train), chunks(test), len(files))
+    return Contents(
+        files,
+        classes,
+        chunks("train"),
+        chunks("test"),
+        len(files),
+        chunks("validation") if any(splits.get("validation", {}).values()) else None,
+        lambda: survey()[1],
+    )
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
+def _split_folders(folder: Path) -> dict[str, Path]:
+    children, files = folders_and_files(folder)
+    splits: dict[str, Path] = {}
+    for path in (*children, *(file for file in files if not file.exists())):
+        split = _SPLIT_OF_FOLDER.get(path.name.lower())
+        if split and splits.setdefault(split, path) != path:
+            raise RankcaffeError(f"both {splits[split]} and {path} could be the {split} split")
+    if (
+        not splits
+        and len(children) == 1
+        and not folder.resolve().is_relative_to(children[0].resolve())
+    ):
+        return _split_folders(children[0])
+    if "train" not in splits or "test" not in splits:
+        raise MissingFilesError(
+            f"{folder} needs the folders train/CLASS/ and test/CLASS/ with images"
+        )
+    if others := [path.name for path in children if path not in splits.values()]:
+        note(f"skipping what is not train, val or test in {folder}: {', '.join(others)}")
+    return splits
 
 
-def _split_folders(folder: Path) -> tuple[Path, Path]:
-    children = {path.name.lower(): path for path in _subfolders(folder)}
-    if "train" in children and "test" in children:
-        return children["train"], children["test"]
-    if len(children) == 1 and not children.keys() & {"train", "test"}:
-        return _split_folders(*children.values())
-    raise MissingFilesError(f"{folder} needs the folders train/CLASS/ and test/CLASS/ with images")
+def _check_classes(splits: dict[str, dict[str, list[Path]]], folders: dict[str, Path]) -> None:
+    filled = {split: {name for name in splits[split] if splits[split][name]} for split in splits}
+    if len(filled["train"]) < 2:
+        raise RankcaffeError(
+            f"{folders['train']} needs at least two folders of images, one a class"
+        )
+    if not filled["test"]:
+        raise RankcaffeError(f"{folders['test']} has no folders of images")
+    for split, names in filled.items():
+        if unknown := sorted(names - filled["train"]):
+            raise RankcaffeError(f"{folders[split]} has classes with no training images: {unknown}")
+        if not names:
+            note(f"skipping {folders[split]}: it has no folders of images")
 
 
-def _images_by_class(split: Path) -> dict[str, list[Path]]:
-    endings = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    images: dict[str, list[Path]] = {}
-    skipped = [path for path in split.iterdir() if path.is_file() and not _is_clutter(path.name)]
-    for class_folder in _subfolders(split):
-        # macOS stores accents apart from their letters.
-        name = unicodedata.normalize("NFC", class_folder.name.encode(errors="replace").decode())
-        for path in _files_below(class_folder):
-            is_image = path.suffix.lower() in endings
-            (images.setdefault(name, []) if is_image else skipped).append(path)
-    if skipped:
-        note(f"skipping {len(skipped)} files that are no images of a class, such as {skipped[0]}")
-    return images
+def _survey(
+    files: Sequence[Path], side: int | None, pixel_range: PixelRange | None
+) -> tuple[Shape, PixelRange | None]:
+    shapes, deep = set(), []
+    for path in _with_progress("checking images", files):
+        header = read_header(path)
+        shapes.add(header.shape)
+        if header.is_deep:
+            deep.append(path)
+    if deep and pixel_range is None:
+        values = map(deep_values, _with_progress("measuring deep images", deep))
+        pixel_range = measure_range(values, len(deep))
+        note(
+            f"{len(deep):,} images have more than 8 bits: "
+            f"{pixel_range.black:g} becomes black and {pixel_range.white:g} white"
+        )
+    return _common_shape(shapes, side), pixel_range
 
 
-def _is_clutter(name: str) -> bool:
-    return is_hidden(name) or name.lower() in _SYSTEM_FILES
-
-
-def _files_below(folder: Path) -> Iterator[Path]:
-    for parent, children, names in os.walk(folder):
-        children[:] = sorted(name for name in children if not is_hidden(name))
-        yield from (Path(parent, name) for name in sorted(names) if not _is_clutter(name))
-
-
-def _common_shape(files: Sequence[Path], side: int | None) -> Shape:
-    shapes = set()
-    with progress_bar("checking images", len(files)) as bar:
-        for path in files:
-            shapes.add(image_shape(path))
+def _with_progress(description: str, paths: Sequence[Path]) -> Iterator[Path]:
+    with progress_bar(description, len(paths)) as bar:
+        for path in paths:
+            yield path
             bar.advance()
+
+
+def _common_shape(shapes: set[Shape], side: int | None) -> Shape:
     channels = max(shape[0] for shape in shapes)
     (height, width), *other_sizes = {shape[1:] for shape in shapes}
     if side is None and not other_sizes and max(height, width) <= LARGEST_KEPT_SIDE:

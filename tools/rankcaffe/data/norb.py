@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +42,8 @@ def read(folder: Path, names: Sequence[str], classes: Sequence[str]) -> Contents
 
 def _split(files: Sequence[Path], classes: int) -> Iterator[Chunk]:
     for image_file, label_file in zip(files[::2], files[1::2], strict=True):
-        labels = np.concatenate(list(read_matrix(label_file, axes=1)))
-        labels = records.checked_labels(labels, classes, label_file)
+        stored = np.concatenate(list(read_matrix(label_file, axes=1)))
+        labels = records.checked_labels(stored, classes, label_file)
         yield from records.pair_up(_images(image_file), labels, image_file, label_file)
 
 
@@ -52,10 +51,10 @@ def _images(path: Path) -> Iterator[Pixels]:
     for block in read_matrix(path, axes=4):
         if block.dtype != np.uint8 or block.shape[1] != 2:
             raise RankcaffeError(f"{path} does not hold pairs of 8-bit images")
-        yield block
+        yield block.view(np.uint8)
 
 
-def read_matrix(path: Path, axes: int) -> Iterator[NDArray[Any]]:
+def read_matrix(path: Path, axes: int) -> Iterator[NDArray[np.generic]]:
     with records.open_records(path) as stream:
         magic, found_axes = records.read_header(stream, path, "<u4", 2)
         if magic not in _TYPES:

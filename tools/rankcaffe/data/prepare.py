@@ -1,24 +1,27 @@
 """Get from a data set's name and source to converted data, doing no work twice."""
 
 import dataclasses
+from contextlib import ExitStack
 from pathlib import Path
 
 import platformdirs
 
 from rankcaffe.data import catalogue
 from rankcaffe.data.convert import convert, held_out_count
-from rankcaffe.data.dataset import Dataset, is_converted
+from rankcaffe.data.dataset import DATA_FORMAT, PARTS, Dataset, is_converted
+from rankcaffe.data.depth import PixelRange
 from rankcaffe.data.download import download
+from rankcaffe.data.pinning import pinned
 from rankcaffe.data.publish import publish, staging
 from rankcaffe.data.records import Contents
 from rankcaffe.data.sources import MissingFilesError, is_archive, unpacked
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.files import FORMAT_VERSION, short_hash
+from rankcaffe.files import short_hash
 from rankcaffe.options import DataSpec, PathLike, as_data_spec, to_values
 from rankcaffe.terminal import note
 
-# What is found at a source: readers for a folder's files, or an archive that is yet to be unpacked.
-_Found = Contents | Path
+# What is found at a source: readers for a folder's files, converted data, or a packed archive.
+_Found = Contents | Dataset | Path
 
 
 def default_folder(spec: DataSpec) -> Path:
@@ -27,33 +30,52 @@ def default_folder(spec: DataSpec) -> Path:
 
 def prepare_data(data: str | DataSpec, out: PathLike | None = None) -> Dataset:
     """Verify a data set and convert it into `out`, by default data/NAME."""
-    spec = as_data_spec(data)
-    folder = Path(out) if out else default_folder(spec)
-    spec, found = _locate(spec, avoid=folder)
-    with staging(folder) as stage:
-        _convert_and_publish(spec, found, stage)
-    return Dataset.open(folder)
+    wanted = as_data_spec(data)
+    folder = Path(out) if out else default_folder(wanted)
+    spec, found = _locate(wanted, None, avoid=folder)
+    with staging(folder, PARTS) as stage:
+        _convert_and_publish(spec, found, None, stage)
+        dataset = Dataset.open(folder)
+    return _announced(dataset, wanted)
 
 
-def find_data(spec: DataSpec, cache: Path | None = None) -> Dataset:
-    """Return converted data: the source itself, data/NAME, or a conversion kept in the cache."""
+def find_data(
+    spec: DataSpec, cache: Path | None = None, *, pixel_range: PixelRange | None = None
+) -> Dataset:
+    """Return converted data: the source itself, data/NAME, or a conversion kept in the cache.
+
+    `pixel_range` scales deep images as those of another data set were.
+    """
     if spec.source is None and is_converted(default_folder(spec)):
         spec = dataclasses.replace(spec, source=default_folder(spec))
-    if spec.source and is_converted(spec.source):
-        dataset = Dataset.open(spec.source)
-        if _inherit(spec, dataset) == DataSpec(**dataset.options, source=spec.source):
-            return dataset
-    spec, found = _locate(spec)
-    files = [found] if isinstance(found, Path) else found.files
-    stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
-    key = short_hash([FORMAT_VERSION, to_values(spec), stamps])
+    located, found = _locate(spec, pixel_range)
+    if isinstance(found, Dataset) and located == DataSpec(**found.options, source=spec.source):
+        return _announced(found, spec)
+    key = short_hash([DATA_FORMAT, to_values(located), pixel_range, _stamp(found)])
     folder = (cache or _cache_folder() / "data") / f"{spec.dataset}-{key}"
     if not is_converted(folder):
-        with staging(folder) as stage:
+        with staging(folder, PARTS) as stage:
             # Another process may have done the work while this one waited for the lock.
             if not is_converted(folder):
-                _convert_and_publish(spec, found, stage)
-    return Dataset.open(folder)
+                _convert_and_publish(located, found, pixel_range, stage)
+    return _announced(Dataset.open(folder), spec)
+
+
+def _stamp(found: _Found) -> object:
+    """Return something that changes when the source does."""
+    if isinstance(found, Dataset):
+        return found.manifest()
+    files, classes = ([found], ()) if isinstance(found, Path) else (found.files, found.classes)
+    return classes, [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+
+
+def _announced(dataset: Dataset, spec: DataSpec) -> Dataset:
+    if dataset.own_validation and spec.validation:
+        note(
+            f"validating on the source's own {dataset.counts['validation']:,} validation images, "
+            f"instead of {spec.validation:g} of its training images"
+        )
+    return dataset
 
 
 def find_or_expect_data(spec: DataSpec) -> Dataset:
@@ -94,23 +116,33 @@ def _inherit(spec: DataSpec, dataset: Dataset) -> DataSpec:
                 f"{dataset.folder} was converted with {name} {dataset.options.get(name)}, "
                 f"not {wanted[name]}: give the original files as --source"
             )
+    if dataset.own_validation:
+        wanted.pop("validation", None)
     return DataSpec(**{**dataset.options, **wanted, "source": spec.source})
 
 
-def _locate(spec: DataSpec, avoid: Path | None = None) -> tuple[DataSpec, _Found]:
+def _locate(
+    spec: DataSpec, pixel_range: PixelRange | None, avoid: Path | None = None
+) -> tuple[DataSpec, _Found]:
     source = (spec.source or _fetch(spec)).expanduser().absolute()
     if not source.exists():
         raise RankcaffeError(f"the source {source} does not exist")
     # Raw files and their conversion may share a folder; converting again starts from the former.
     if is_converted(source) and not (avoid and source.resolve() == avoid.resolve()):
-        dataset = Dataset.open(source)
-        return _inherit(spec, dataset), dataset.contents()
+        dataset = Dataset.open((spec.source or source).expanduser())
+        if pixel_range and dataset.pixel_range not in (None, pixel_range):
+            raise RankcaffeError(
+                f"{source} was converted with another scale for deep images than the run's data: "
+                "give the original files as --source"
+            )
+        return _inherit(spec, dataset), dataset
     spec = catalogue.with_defaults(spec)
     if is_archive(source):
         return spec, source
     try:
         # One of a data set's files stands for those beside it.
-        return spec, catalogue.read_contents(spec, source if source.is_dir() else source.parent)
+        folder = source if source.is_dir() else source.parent
+        return spec, catalogue.read_contents(spec, folder, pixel_range)
     except MissingFilesError:
         entry = catalogue.published(spec)
         for name in (*entry.sha256, *entry.other_archives) if entry else ():
@@ -135,13 +167,19 @@ def _fetch(spec: DataSpec) -> Path:
     return folder
 
 
-def _convert_and_publish(spec: DataSpec, found: _Found, stage: Path) -> None:
-    if isinstance(found, Path):
-        with unpacked(found, stage) as folder:
-            dataset = convert(catalogue.read_contents(spec, folder), spec, stage)
-    else:
+def _convert_and_publish(
+    spec: DataSpec, found: _Found, pixel_range: PixelRange | None, stage: Path
+) -> None:
+    with ExitStack() as reading:
+        if isinstance(found, Path):
+            folder = reading.enter_context(unpacked(found, stage))
+            found = catalogue.read_contents(spec, folder, pixel_range)
+        elif isinstance(found, Dataset):
+            found = reading.enter_context(pinned(found, stage / "source")).contents()
+        if found.validation is not None:
+            spec = dataclasses.replace(spec, validation=0.0)
         dataset = convert(found, spec, stage)
-    publish(stage)
+    publish(stage, PARTS)
     entry, count = catalogue.published(spec), sum(dataset.counts.values())
     if entry and count != entry.train_count + entry.test_count:
         note(

@@ -3,27 +3,29 @@
 import gzip
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcaffe.data.depth import PixelRange
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.options import MAX_IMAGE_SIDE
 
 Pixels = NDArray[np.uint8]
+Labels = NDArray[np.integer]
 CHUNK_BYTES = 1 << 22
 MAX_RECORDS = 100_000_000
 
 
 class Chunk(NamedTuple):
     images: Pixels  # (count, channels, height, width)
-    labels: NDArray[Any]
+    labels: Labels
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Contents:
     train: Iterator[Chunk]
     test: Iterator[Chunk]
     count: int | None = None
+    validation: Iterator[Chunk] | None = None  # If the source has such a split of its own.
+    pixel_range: Callable[[], PixelRange | None] = lambda: None
 
 
 @contextmanager
@@ -57,7 +61,7 @@ def read_header(stream: BufferedIOBase, path: Path, dtype: str, count: int) -> l
 
 def read_body(
     stream: BufferedIOBase, path: Path, shape: Sequence[int], dtype: str
-) -> Iterator[NDArray[Any]]:
+) -> Iterator[NDArray[np.generic]]:
     """Yield the array that fills the rest of the file, in slices along its first axis."""
     count, *record = shape
     if not 0 < count <= MAX_RECORDS or not 0 < math.prod(record) <= 4 * MAX_IMAGE_SIDE**2:
@@ -78,7 +82,7 @@ def read_body(
         raise RankcaffeError(f"{path} holds more than the {count} records that it declares")
 
 
-def checked_labels(labels: NDArray[Any], classes: int, path: Path) -> NDArray[np.int64]:
+def checked_labels(labels: NDArray[np.generic], classes: int, path: Path) -> NDArray[np.int64]:
     bad = ~np.isin(labels, np.arange(classes))
     if bad.any():
         raise RankcaffeError(f"{path} has the label {labels[bad][0]}, outside 0 to {classes - 1}")
@@ -86,7 +90,7 @@ def checked_labels(labels: NDArray[Any], classes: int, path: Path) -> NDArray[np
 
 
 def pair_up(
-    images: Iterator[Pixels], labels: NDArray[Any], image_file: Path, label_file: Path
+    images: Iterator[Pixels], labels: Labels, image_file: Path, label_file: Path
 ) -> Iterator[Chunk]:
     """Join images with the labels from a file of their own."""
     count = 0

@@ -3,6 +3,7 @@
 import lzma
 import os
 import shutil
+import stat
 import tarfile
 import tempfile
 import zipfile
@@ -17,6 +18,8 @@ from rankcaffe.terminal import progress_bar
 
 _ARCHIVE_ENDINGS = (".zip", ".tar", ".tgz", ".txz", ".tar.gz", ".tar.xz", ".tar.bz2")
 _SEARCH_DEPTH = 3
+_ZIP_ENCRYPTED = 0x1
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
 
 class MissingFilesError(RankcaffeError):
@@ -74,6 +77,8 @@ def unpacked(archive: Path, scratch: Path) -> Iterator[Path]:
         except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as e:
             reason = str(e).splitlines()[0].rstrip(":")
             raise RankcaffeError(f"{archive} is truncated or damaged: {reason}") from e
+        except (NotImplementedError, UnicodeError) as error:  # Rarer features of zip.
+            raise _refusal(archive, str(error)) from error
         except OSError as error:
             raise RankcaffeError(f"cannot unpack {archive}: {error}") from error
         try:
@@ -87,8 +92,7 @@ def _unpack(archive: Path, folder: Path) -> None:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as zipped:
                 for entry in zipped.infolist():
-                    _restore_utf8_name(entry)
-                    zipped.extract(entry, folder)
+                    _extract(zipped, entry, archive, folder)
                     bar.advance()
             return
         # Python 3.11.2, which Debian 12 ships, has no extraction filters.
@@ -96,10 +100,7 @@ def _unpack(archive: Path, folder: Path) -> None:
             for member in tar:
                 name = PurePosixPath(member.name.lstrip("/"))
                 if ".." in name.parts or member.issym():
-                    raise RankcaffeError(
-                        f"{archive}: {member.name} is a link or lies outside the archive; "
-                        "unpack it yourself and give the folder"
-                    )
+                    raise _refusal(archive, f"{member.name} is a link or lies outside the archive")
                 if content := tar.extractfile(member):
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     with (folder / name).open("wb") as target:
@@ -108,6 +109,22 @@ def _unpack(archive: Path, folder: Path) -> None:
             # The compressor's checksum comes after the last member.
             while tar.fileobj and tar.fileobj.read(1 << 20):
                 pass
+
+
+def _extract(zipped: zipfile.ZipFile, entry: zipfile.ZipInfo, archive: Path, folder: Path) -> None:
+    _restore_utf8_name(entry)
+    if entry.flag_bits & _ZIP_ENCRYPTED:
+        raise _refusal(archive, f"{entry.filename} needs a password")
+    if entry.compress_type not in _ZIP_METHODS:
+        method = "Deflate64" if entry.compress_type == 9 else f"method {entry.compress_type}"
+        raise _refusal(archive, f"{entry.filename} is compressed with {method}, which Python lacks")
+    if stat.S_ISLNK(entry.external_attr >> 16):
+        raise _refusal(archive, f"{entry.filename} is a link")
+    zipped.extract(entry, folder)
+
+
+def _refusal(archive: Path, reason: str) -> RankcaffeError:
+    return RankcaffeError(f"{archive}: {reason}; unpack it yourself and give the folder")
 
 
 def _restore_utf8_name(entry: zipfile.ZipInfo) -> None:

@@ -1,0 +1,86 @@
+"""List the images of a split's class folders. Whatever is left out is named."""
+
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from rankcaffe.data.sources import is_hidden
+from rankcaffe.errors import RankcaffeError
+from rankcaffe.terminal import note
+
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "@eadir")
+
+
+def folders_and_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the folder's entries in sorted order, without what operating systems put there."""
+    try:
+        paths = sorted(path for path in folder.iterdir() if not _is_clutter(path.name))
+        kinds = [(path, path.is_dir()) for path in paths]
+    except OSError as error:
+        raise RankcaffeError(f"cannot list {folder}: {error.strerror}") from error
+    return [path for path, is_dir in kinds if is_dir], [
+        path for path, is_dir in kinds if not is_dir
+    ]
+
+
+def _is_clutter(name: str) -> bool:
+    return is_hidden(name) or name.lower() in _SYSTEM_FILES
+
+
+def images_by_class(split: Path) -> dict[str, list[Path]]:
+    """Every folder is a class, even an empty one, so that no other class changes its label."""
+    endings = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    images: dict[str, list[Path]] = {}
+    class_folders, skipped = folders_and_files(split)
+    walk = _Walk(split, class_folders)
+    for class_folder in class_folders:
+        # macOS stores accents apart from their letters.
+        name = unicodedata.normalize("NFC", class_folder.name.encode(errors="replace").decode())
+        found = images.setdefault(name, [])
+        for path in walk.files_of(class_folder):
+            (found if path.suffix.lower() in endings else skipped).append(path)
+        if not found:
+            note(f"the class folder {class_folder} has no images")
+    for path in (*skipped, *(path for paths in images.values() for path in paths)):
+        if not path.exists():
+            raise RankcaffeError(f"{path} is a broken link, to {path.readlink()}")
+    if skipped:
+        note(f"skipping {len(skipped)} files that are no images of a class, such as {skipped[0]}")
+    return images
+
+
+class _Walk:
+    """Follows links, and enters each real folder of a split once."""
+
+    def __init__(self, split: Path, class_folders: list[Path]) -> None:
+        self._split = split.resolve()
+        self._class_of: dict[Path, Path] = {}  # By real folder.
+        for class_folder in class_folders:
+            self._claim(class_folder, class_folder)
+
+    def files_of(self, class_folder: Path) -> Iterator[Path]:
+        entered: set[Path] = set()
+        waiting: list[tuple[Path, tuple[Path, ...]]] = [(class_folder, (self._split,))]
+        while waiting:
+            folder, above = waiting.pop()
+            real = folder.resolve()
+            if any(each.is_relative_to(real) for each in above):
+                note(f"skipping {folder}: it is a link to a folder above it, which makes a loop")
+            elif real in entered:
+                note(f"skipping {folder}: a link leads to its images already")
+            else:
+                entered.add(real)
+                self._claim(folder, class_folder)
+                folders, files = folders_and_files(folder)
+                waiting += [(child, (*above, real)) for child in reversed(folders)]
+                yield from files
+
+    def _claim(self, folder: Path, class_folder: Path) -> None:
+        owner = self._class_of.setdefault(folder.resolve(), class_folder)
+        if owner != class_folder:
+            raise RankcaffeError(
+                f"links put the images of {folder} in two classes, "
+                f"{owner.name} and {class_folder.name}"
+            )
