@@ -16,12 +16,12 @@ def _convolution(
     graph: Graph, layer: LayerParameter, trained: TrainedNet, *bottoms: str
 ) -> list[str]:
     fields, blobs = layer.convolution_param, trained.weights(layer)
-    axes = blobs[0].ndim - 2
+    axes, given = blobs[0].ndim - 2, {field.name for field, _ in fields.ListFields()}
     if fields.axis != 1:
         raise InexpressibleError(layer, "its channel axis is not 1")
 
     def by_axis(name: str, default: int) -> list[int]:
-        if name != "dilation" and any(fields.HasField(f"{name}_{side}") for side in "hw"):
+        if given & {f"{name}_h", f"{name}_w"}:
             return [getattr(fields, f"{name}_{side}") for side in "hw"]
         values = list(getattr(fields, name)) or [default]
         return values * axes if len(values) == 1 else values
