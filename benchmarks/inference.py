@@ -1,18 +1,19 @@
 """A forward pass of each generated deploy net through pycaffe, beside PyTorch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from benchmarks.harness import Case, Race, Target, check_close
+from benchmarks.harness import Case, Race, Target, check_close, check_scores
 from benchmarks.peers.nets import Twin
 from benchmarks.workloads import ARCHITECTURES, Workload, on_stock_engines
 from rankcaffe.nets import surgery
 
 TITLE = "Inference"
+Contender = Callable[[], Mapping[str, ArrayLike]]
 
 
 def cases() -> Iterator[Case]:
@@ -23,34 +24,39 @@ def cases() -> Iterator[Case]:
 
 
 def _race(work: Workload, batch: int) -> Race:
-    definition: Any = work.job().deploy
+    job = work.job()
+    definition = job.deploy
+    assert definition is not None
     definition.layer[0].input_param.shape[0].dim[0] = batch
     net, stock = map(surgery.instantiate, (definition, on_stock_engines(definition)))
+    for weights in job.solver.weights:  # A whitening layer without its weights gives only zeros.
+        net.copy_from(weights)
     stock.share_with(net)
     images = np.random.default_rng(0).standard_normal(net.blobs["data"].data.shape, np.float32)
     net.blobs["data"].data[...] = stock.blobs["data"].data[...] = images
 
-    def pytorch(layout: torch.memory_format, compiled: bool = False) -> Callable[[], Any]:
+    def pytorch(layout: torch.memory_format, compiled: bool = False) -> Contender:
         twin = Twin(definition, net, layout, train=False)
-        output = torch.compile(twin.output, dynamic=False) if compiled else twin.output
-        run: Callable[[], Any] = torch.inference_mode()(partial(output, twin.tensor(images)))
+        predict = torch.compile(twin.predict, dynamic=False) if compiled else twin.predict
+        run: Contender = torch.inference_mode()(partial(predict, twin.tensor(images)))
         return run
 
     torch.compiler.reset()
-    contenders: dict[str, Callable[[], Any]] = {
-        "rankcaffe": lambda: net.forward()["prob"],
+    contenders: dict[str, Contender] = {
+        "rankcaffe": partial(net.forward, ["scores"]),
         "PyTorch compiled": pytorch(torch.channels_last, compiled=True),
         "PyTorch eager": pytorch(torch.channels_last),
-        "engine: CAFFE": lambda: stock.forward()["prob"],
+        "engine: CAFFE": partial(stock.forward, ["scores"]),
     }
     if batch == 1:
         contenders["PyTorch eager NCHW"] = pytorch(torch.contiguous_format)
 
     def check() -> None:
-        ours = net.forward()["prob"].reshape(batch, -1)
-        for name, run in contenders.items():
-            check_close(name, np.reshape(np.asarray(run()), ours.shape), ours, tolerance=1e-3)
-        # An untrained net's probabilities are nearly equal, so compare what comes before them.
-        check_close("scores", net.blobs["scores"].data, stock.blobs["scores"].data)
+        results = {name: run() for name, run in contenders.items()}
+        ours = results.pop("rankcaffe")
+        for name, theirs in results.items():
+            check_scores(f"scores of {name}", theirs["scores"], ours["scores"])
+            rows = (np.asarray(each["prob"]).reshape(batch, -1) for each in (theirs, ours))
+            check_close(f"probabilities of {name}", next(rows), next(rows))
 
     return Race(contenders, check)

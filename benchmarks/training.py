@@ -1,14 +1,15 @@
 """One solver step of each generated net, beside the same net in PyTorch."""
 
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import caffe
 import torch
+from caffe.proto.caffe_pb2 import NetParameter
+from numpy.typing import ArrayLike
 
-from benchmarks.harness import Case, Race, Target, check_close
+from benchmarks.harness import Case, Race, Target, check_close, check_gradient, check_scores
 from benchmarks.peers.nets import Twin
 from benchmarks.workloads import (
     ARCHITECTURES,
@@ -24,56 +25,81 @@ from rankcaffe.nets.generate import Job
 from rankcaffe.options import Recipe
 
 TITLE = "A training step"
+Gradients = Mapping[str, Sequence[ArrayLike]]
 
 
 def cases() -> Iterator[Case]:
     for pool in ("rankave", "rankweighting", "rankstochastic"):
-        yield _case(paper_cifar10(pool), 3, headline=True)
+        yield replace(_case(paper_cifar10(pool), 3), headline=True)
     for work in ARCHITECTURES:
         is_main = work == paper_cifar10("max")
-        yield _case(work, 1.2 if is_main else 1, headline=is_main, stock=True)
+        yield replace(_case(work, 1.2 if is_main else 1, stock=True), headline=is_main)
     yield _case(Workload("cifar10", Recipe(arch="pernodedrop", head="drop")), 1)
     for work in map(paper_cifar10, ("rankweighting", "max")):
-        yield _case(work, 1, "; 1 thread", threads=1)
-        yield _case(work, 1, "; AVX2", environment=AVX2)
+        yield replace(_case(work, 1, "; 1 thread"), threads=1)
+        yield replace(_case(work, 1, "; AVX2"), environment=AVX2)
     for work in (paper_cifar10("rankweighting"), paper_cifar10("max"), ARCHITECTURES[4]):
-        yield _case(work, 1, "; tuned malloc", environment=TUNED_MALLOC)
+        yield replace(_case(work, 1, "; tuned malloc"), environment=TUNED_MALLOC)
 
 
-def _case(work: Workload, goal: float, variant: str = "", stock: bool = False, **more: Any) -> Case:
+def _case(work: Workload, goal: float, variant: str = "", stock: bool = False) -> Case:
     targets = [Target("PyTorch", goal)] + [Target("engine: CAFFE", 1)] * stock
-    return Case(f"train {work}{variant}", partial(_race, work, stock), targets, **more)
+    return Case(f"train {work}{variant}", partial(_race, work, stock), targets)
 
 
-def _solver(job: Job) -> Any:
+def _solver(job: Job) -> caffe.Solver:
     folder = new_folder()
     job.write(folder)
     return caffe.get_solver(folder / prototxt.SOLVER)
 
 
-def _batch(twin: Twin, net: Any) -> tuple[torch.Tensor, torch.Tensor]:
+def _batch(twin: Twin, net: caffe.Net) -> tuple[torch.Tensor, torch.Tensor]:
     return twin.tensor(net.blobs["data"].data), torch.tensor(net.blobs["label"].data).long()
 
 
-def _check_gradients(job: Job, trained: Any) -> None:
-    """In TEST, where nothing is random, both must give the same scores and gradients."""
-    definition = surgery.in_phase(job.net, caffe.TEST)
-    surgery.data_layer(definition).data_param.batch_size = 16  # type: ignore[union-attr]
-    net = surgery.instantiate(definition)
-    net.share_with(trained)
-    net.clear_param_diffs()
+def _caffe_pass(definition: NetParameter, trained: caffe.Net) -> caffe.Net:
+    net: caffe.Net = surgery.instantiate(definition)
+    for layer, blobs in net.params.items():
+        for blob, source in zip(blobs, trained.params[layer], strict=True):
+            blob.data[...] = source.data
     net.forward()
     net.backward()
-    twin = Twin(definition, net, torch.channels_last, train=False)
-    images, labels = _batch(twin, net)
-    scores = net.blobs["scores"].data
-    check_close("scores", scores.reshape(len(scores), -1), twin.output(images).detach())
-    twin.loss(images, labels).backward()
-    for name, weights in twin.weights.items():
-        for blob, weight in zip(net.params.get(name, []), weights, strict=True):
-            if weight.requires_grad:
-                # Rounding can move a gradient between two nearly equal cells.
-                check_close(f"gradient of {name}", blob.diff, weight.grad, tolerance=0.03)
+    return net
+
+
+def _check_a_pass(job: Job, trained: caffe.Net, stock: bool) -> None:
+    """On one batch in TEST, where nothing is random, all must give the same scores and gradients.
+
+    The pooling and dropout suites hold the layers that draw random numbers to the reference.
+    """
+    definition = surgery.in_phase(job.net, caffe.TEST)
+    definition.layer[0].data_param.batch_size = 16
+    ours = _caffe_pass(definition, trained)
+    frozen = {
+        (layer.name, index)
+        for layer in definition.layer
+        for index, spec in enumerate(layer.param)
+        if not spec.lr_mult
+    }
+
+    def compare(name: str, outputs: Mapping[str, ArrayLike], gradients: Gradients) -> None:
+        check_scores(f"scores of {name}", outputs["scores"], ours.blobs["scores"].data)
+        check_close(f"loss of {name}", outputs["loss"], ours.blobs["loss"].data)
+        for layer, blobs in ours.params.items():
+            for index, (blob, gradient) in enumerate(zip(blobs, gradients[layer], strict=True)):
+                if (layer, index) not in frozen:
+                    check_gradient(f"{layer}'s gradient of {name}", gradient, blob.diff)
+
+    for name, compiled in (("PyTorch eager", False), ("PyTorch compiled", True)):
+        twin = Twin(definition, ours, torch.channels_last, train=False)
+        judge = torch.compile(twin.judge, dynamic=False) if compiled else twin.judge
+        outputs = judge(*_batch(twin, ours))
+        outputs["loss"].backward()
+        compare(name, {key: value.detach() for key, value in outputs.items()}, twin.gradients())
+    if stock:
+        net = _caffe_pass(on_stock_engines(definition), trained)
+        diffs = {layer: [blob.diff for blob in blobs] for layer, blobs in net.params.items()}
+        compare("engine: CAFFE", {key: blob.data for key, blob in net.blobs.items()}, diffs)
 
 
 def _race(work: Workload, stock: bool) -> Race:
@@ -82,9 +108,9 @@ def _race(work: Workload, stock: bool) -> Race:
     solver.step(1)
     definition = surgery.in_phase(job.net, caffe.TRAIN)
 
-    def caffe_step(stepped: Any) -> float:
+    def caffe_step(stepped: caffe.Solver) -> float:
         stepped.step(1)
-        return float(stepped.loss)
+        return stepped.loss
 
     def pytorch(compiled: bool) -> Callable[[], float]:
         twin = Twin(definition, solver.net, torch.channels_last, train=True)
@@ -108,12 +134,12 @@ def _race(work: Workload, stock: bool) -> Race:
     if work.recipe.pool == "max" and work.recipe.head != "drop":  # Else it is many times slower.
         contenders["PyTorch eager"] = pytorch(compiled=False)
     if stock:
-        stock_job = dataclasses.replace(job, net=on_stock_engines(job.net))
+        stock_job = replace(job, net=on_stock_engines(job.net))
         contenders["engine: CAFFE"] = partial(caffe_step, _solver(stock_job))
 
     def check() -> None:
-        _check_gradients(job, solver.net)
-        # Batches and masks differ between the contenders.
+        _check_a_pass(job, solver.net, stock)
+        # The timed steps differ in their batches and masks, so only a gross error shows here.
         expected = solver.loss
         for name, step in contenders.items():
             check_close(f"loss of {name}", step(), expected, tolerance=0.25)

@@ -1,10 +1,12 @@
 """A generated Caffe net and its solver, in PyTorch."""
 
 from collections.abc import Callable
-from typing import Any
 
+import caffe
+import numpy as np
 import torch
 from caffe.proto import caffe_pb2
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,33 +19,55 @@ Function = Callable[[Tensor], Tensor]
 class Twin:
     """The chain of layers from `data` to `scores`, with a copy of the Caffe net's weights."""
 
-    def __init__(self, definition: Any, net: Any, layout: torch.memory_format, train: bool) -> None:
+    def __init__(
+        self,
+        definition: caffe_pb2.NetParameter,
+        net: caffe.Net,
+        layout: torch.memory_format,
+        train: bool,
+    ) -> None:
         self.layout, self._train = layout, train
         self.weights: dict[str, list[Tensor]] = {}
         self._rates: list[tuple[Tensor, float, float]] = []
         self._functions: list[Function] = []
         self._hinge = any(layer.type == "HingeLoss" for layer in definition.layer)
         for layer in definition.layer:
-            if len(layer.bottom) == 1:
+            if len(layer.bottom) == 1 and layer.type != "Softmax":
                 self._functions.append(self._function(layer, self._adopt(layer, net), net))
 
-    def tensor(self, array: Any) -> Tensor:
+    def tensor(self, array: NDArray[np.float32]) -> Tensor:
         copy = torch.tensor(array)
         return copy.contiguous(memory_format=self.layout) if copy.ndim == 4 else copy
 
-    def output(self, x: Tensor) -> Tensor:
+    def scores(self, x: Tensor) -> Tensor:
         for function in self._functions:
             x = function(x)
         return x.flatten(1)
 
+    def predict(self, x: Tensor) -> dict[str, Tensor]:
+        scores = self.scores(x)
+        return {"scores": scores, "prob": scores.softmax(1)}
+
+    def judge(self, x: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        scores = self.scores(x)
+        return {"scores": scores, "loss": self._loss(scores, labels)}
+
     def loss(self, x: Tensor, labels: Tensor) -> Tensor:
-        scores = self.output(x)
+        return self._loss(self.scores(x), labels)
+
+    def _loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         if not self._hinge:
             return functional.cross_entropy(scores, labels)
         signs = 2 * functional.one_hot(labels, scores.shape[1]) - 1
-        return (1 - signs * scores).relu().square().sum() / len(x)
+        return (1 - signs * scores).relu().square().sum() / len(scores)
 
-    def optimizer(self, solver: Any) -> torch.optim.Optimizer:
+    def gradients(self) -> dict[str, list[Tensor]]:
+        return {
+            name: [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+            for name, weights in self.weights.items()
+        }
+
+    def optimizer(self, solver: caffe_pb2.SolverParameter) -> torch.optim.Optimizer:
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for weight, rate, decay in self._rates:
             groups.setdefault((rate, decay), []).append(weight)
@@ -55,7 +79,7 @@ class Twin:
             return torch.optim.Adam(settings, betas=(solver.momentum, solver.momentum2), fused=True)
         return torch.optim.SGD(settings, momentum=solver.momentum, fused=True)
 
-    def _adopt(self, layer: Any, net: Any) -> list[Tensor]:
+    def _adopt(self, layer: caffe_pb2.LayerParameter, net: caffe.Net) -> list[Tensor]:
         weights = self.weights[layer.name] = []
         for index, blob in enumerate(net.params.get(layer.name, [])):
             spec = layer.param[index] if index < len(layer.param) else caffe_pb2.ParamSpec()
@@ -64,7 +88,9 @@ class Twin:
                 self._rates.append((weights[-1], spec.lr_mult, spec.decay_mult))
         return weights
 
-    def _function(self, layer: Any, weights: list[Tensor], net: Any) -> Function:
+    def _function(
+        self, layer: caffe_pb2.LayerParameter, weights: list[Tensor], net: caffe.Net
+    ) -> Function:
         train = self._train
         match layer.type:
             case "Convolution":
@@ -90,12 +116,12 @@ class Twin:
                 return _lrn_within_channel(layer.lrn_param)
             case "MVN":
                 return _standardised
-            case "Softmax":
-                return lambda x: x.flatten(1).softmax(1)
         raise NotImplementedError(f"layer {layer.name}: no PyTorch form of {layer.type}")
 
 
-def _pooling(param: Any, train: bool, output_shape: tuple[int, ...]) -> Function:
+def _pooling(
+    param: caffe_pb2.PoolingParameter, train: bool, output_shape: tuple[int, ...]
+) -> Function:
     method, kernel, stride = param.PoolMethod.Name(param.pool), param.kernel_size, param.stride
     ceil, select_num, p_a = param.round_mode == param.CEIL, param.select_num, param.p_a
     if param.global_pooling:
@@ -109,7 +135,7 @@ def _pooling(param: Any, train: bool, output_shape: tuple[int, ...]) -> Function
     return lambda x: pairwise(x, method, kernel, stride, select_num, p_a, draws=draws)
 
 
-def _lrn_within_channel(param: Any) -> Function:
+def _lrn_within_channel(param: caffe_pb2.LRNParameter) -> Function:
     size, alpha, beta = param.local_size, param.alpha, param.beta
 
     def normalised(x: Tensor) -> Tensor:

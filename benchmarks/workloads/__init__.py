@@ -5,9 +5,9 @@ import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from caffe.proto.caffe_pb2 import NetParameter
 
 from devtools.project import Project
 from rankcaffe.data.convert import convert
@@ -85,8 +85,8 @@ ARCHITECTURES = (
 )
 
 
-def on_stock_engines(definition: Any) -> Any:
-    stock = surgery.copy(definition)
+def on_stock_engines(definition: NetParameter) -> NetParameter:
+    stock: NetParameter = surgery.copy(definition)
     for layer in stock.layer:
         if layer.type in ("Convolution", "LRN"):
             param = getattr(layer, f"{layer.type.lower()}_param")
