@@ -8,6 +8,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from caffe import Error
+
 _PACKAGE = Path(__file__).parent
 
 
@@ -19,9 +21,11 @@ def _run_tool(name: str) -> int:
     return int(ctypes.CDLL(f"{_PACKAGE}/tool_{name}.so").__wrap_main(len(words), argv))
 
 
-def _run_script(name: str) -> None:
-    sys.path.insert(0, str(_PACKAGE / "scripts"))
-    runpy.run_module(name, run_name="__main__")
+def _run_script(path: str) -> None:
+    try:
+        runpy.run_path(str(_PACKAGE / path), run_name="__main__")
+    except (Error, OSError, EOFError, ValueError) as error:
+        sys.exit(f"error: {error}")
 
 
 caffe = partial(_run_tool, "caffe")
@@ -31,6 +35,6 @@ extract_features = partial(_run_tool, "extract_features")
 upgrade_net_proto_binary = partial(_run_tool, "upgrade_net_proto_binary")
 upgrade_net_proto_text = partial(_run_tool, "upgrade_net_proto_text")
 upgrade_solver_proto_text = partial(_run_tool, "upgrade_solver_proto_text")
-draw_net = partial(_run_script, "draw_net")
-parse_log = partial(_run_script, "parse_log")
-summarize = partial(_run_script, "summarize")
+draw_net = partial(_run_script, "scripts/draw_net.py")
+parse_log = partial(_run_script, "training_log.py")
+summarize = partial(_run_script, "scripts/summarize.py")

@@ -43,8 +43,6 @@ endforeach()
 install(FILES ${proto_gen_folder}/caffe_pb2.py ${PROJECT_BINARY_DIR}/__init__.py
         DESTINATION caffe/proto COMPONENT python)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/caffe/imagenet DESTINATION caffe COMPONENT python)
-set(extra ${PROJECT_SOURCE_DIR}/tools/extra)
-install(FILES ${PROJECT_SOURCE_DIR}/python/draw_net.py ${extra}/extract_seconds.py
-              ${extra}/parse_log.py ${extra}/summarize.py
+install(FILES ${PROJECT_SOURCE_DIR}/python/draw_net.py ${PROJECT_SOURCE_DIR}/tools/extra/summarize.py
         DESTINATION caffe/scripts COMPONENT python)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION caffe COMPONENT python)
