@@ -73,7 +73,7 @@ def test_exif_rotation(tmp_path, name):
         (lambda f: (f / "test/cat").rename(f / "test/cats"), r"no training images: \['cats'\]"),
         (lambda f: shutil.copytree(f / "test", f / "val/x"), r"val has classes .* \['x'\]"),
         (lambda f: [(f / name).mkdir() for name in ("val", "Valid")], "both .* the validation"),
-        (lambda f: (f / "val").symlink_to("gone"), "cannot list .*val"),
+        (lambda f: (f / "val").symlink_to("gone"), "val is a broken link"),
         (lambda f: (f / "train/bee").symlink_to("gone"), "train/bee is a broken link, to gone"),
         (lambda f: (f / "train/cat/a").symlink_to("a"), "cat/a is a broken link"),
         (lambda f: (f / "train/cat/a").symlink_to("../dog"), "cat/a in two classes, dog and cat"),

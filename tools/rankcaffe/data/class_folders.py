@@ -1,5 +1,6 @@
 """List the images of a split's class folders. Whatever is left out is named."""
 
+import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,15 +15,28 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "@eadir")
 
 
 def folders_and_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Return the folder's entries in sorted order, without what operating systems put there."""
+    """Return the entries in sorted order, without what operating systems put there.
+
+    A broken link counts as a folder, since it may stand for one.
+    """
+    if folder.is_symlink() and not folder.exists():
+        raise RankcaffeError(f"{folder} is a broken link, to {folder.readlink()}")
+    folders: list[Path] = []
+    files: list[Path] = []
     try:
-        paths = sorted(path for path in folder.iterdir() if not _is_clutter(path.name))
-        kinds = [(path, path.is_dir()) for path in paths]
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if not _is_clutter(entry.name):
+                path = folder / entry.name
+                is_file = path.is_file() if entry.is_symlink() else not entry.is_dir()
+                (files if is_file else folders).append(path)
     except OSError as error:
         raise RankcaffeError(f"cannot list {folder}: {error.strerror}") from error
-    return [path for path, is_dir in kinds if is_dir], [
-        path for path, is_dir in kinds if not is_dir
-    ]
+    return folders, files
+
+
+def real_path(path: Path) -> Path:
+    """Path.resolve raises for a link to itself before Python 3.13."""
+    return Path(os.path.realpath(path))
 
 
 def _is_clutter(name: str) -> bool:
@@ -43,9 +57,6 @@ def images_by_class(split: Path) -> dict[str, list[Path]]:
             (found if path.suffix.lower() in endings else skipped).append(path)
         if not found:
             note(f"the class folder {class_folder} has no images")
-    for path in (*skipped, *(path for paths in images.values() for path in paths)):
-        if not path.exists():
-            raise RankcaffeError(f"{path} is a broken link, to {path.readlink()}")
     if skipped:
         note(f"skipping {len(skipped)} files that are no images of a class, such as {skipped[0]}")
     return images
@@ -55,7 +66,7 @@ class _Walk:
     """Follows links, and enters each real folder of a split once."""
 
     def __init__(self, split: Path, class_folders: list[Path]) -> None:
-        self._split = split.resolve()
+        self._split = real_path(split)
         self._class_of: dict[Path, Path] = {}  # By real folder.
         for class_folder in class_folders:
             self._claim(class_folder, class_folder)
@@ -65,7 +76,7 @@ class _Walk:
         waiting: list[tuple[Path, tuple[Path, ...]]] = [(class_folder, (self._split,))]
         while waiting:
             folder, above = waiting.pop()
-            real = folder.resolve()
+            real = real_path(folder)
             if any(each.is_relative_to(real) for each in above):
                 note(f"skipping {folder}: it is a link to a folder above it, which makes a loop")
             elif real in entered:
@@ -78,7 +89,7 @@ class _Walk:
                 yield from files
 
     def _claim(self, folder: Path, class_folder: Path) -> None:
-        owner = self._class_of.setdefault(folder.resolve(), class_folder)
+        owner = self._class_of.setdefault(real_path(folder), class_folder)
         if owner != class_folder:
             raise RankcaffeError(
                 f"links put the images of {folder} in two classes, "

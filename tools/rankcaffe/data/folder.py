@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rankcaffe.data.class_folders import folders_and_files, images_by_class
+from rankcaffe.data.class_folders import folders_and_files, images_by_class, real_path
 from rankcaffe.data.decoding import deep_values
 from rankcaffe.data.depth import PixelRange, measure_range
 from rankcaffe.data.images import Shape, load_image, read_header
@@ -55,16 +55,16 @@ def read(folder: Path, side: int | None, pixel_range: PixelRange | None) -> Cont
 
 
 def _split_folders(folder: Path) -> dict[str, Path]:
-    children, files = folders_and_files(folder)
+    children, _ = folders_and_files(folder)
     splits: dict[str, Path] = {}
-    for path in (*children, *(file for file in files if not file.exists())):
+    for path in children:
         split = _SPLIT_OF_FOLDER.get(path.name.lower())
         if split and splits.setdefault(split, path) != path:
             raise RankcaffeError(f"both {splits[split]} and {path} could be the {split} split")
     if (
         not splits
         and len(children) == 1
-        and not folder.resolve().is_relative_to(children[0].resolve())
+        and not real_path(folder).is_relative_to(real_path(children[0]))
     ):
         return _split_folders(children[0])
     if "train" not in splits or "test" not in splits:

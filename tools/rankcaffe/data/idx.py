@@ -19,7 +19,7 @@ FILES = (
 )
 # Both data sets use these names. Each file is known by the SHA-256 of its first image or labels,
 # which stays the same however it is compressed or shortened.
-_FIRST_LABELS = 20
+_FIRST_LABELS, _IMAGE_BYTES = 20, 28 * 28
 _BEGINNINGS = {
     "mnist": ("23ceaef5eb61f0e7", "4026e6ca12bb4de1", "8f6a418c9a639f9e", "1929c13233099d38"),
     "fashion-mnist": (
@@ -53,8 +53,10 @@ def _require_identity(files: Sequence[Path], name: str) -> None:
 
 
 def _owner(path: Path, axes: int) -> str | None:
-    beginning = next(read_array(path, axes))[: _FIRST_LABELS if axes == 1 else 1]
-    digest = hashlib.sha256(beginning.tobytes()).hexdigest()
+    with records.open_records(path) as stream:
+        records.read_header(stream, path, ">u4", 1 + axes)
+        beginning = stream.read(_FIRST_LABELS if axes == 1 else _IMAGE_BYTES)
+    digest = hashlib.sha256(beginning).hexdigest()
     return next((name for name, known in _BEGINNINGS.items() if digest.startswith(known)), None)
 
 
