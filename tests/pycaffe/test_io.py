@@ -79,6 +79,9 @@ def test_load_image_names_a_cut_file(tmp_path):
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:900])
     with pytest.raises(OSError, match=r"cut\.jpg"):
         caffe.io.load_image("cut.jpg")
+    (tmp_path / "page.png").write_text("<html>")
+    with pytest.raises(OSError, match=r"cannot identify image file .*page\.png"):
+        caffe.io.load_image("page.png")
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "P"])

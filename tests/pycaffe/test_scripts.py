@@ -129,7 +129,7 @@ def test_bad_input_is_a_message(tmp_path, command, message):
 V1_NET = """
 layers { name: "conv" type: CONVOLUTION bottom: "x" top: "y" blobs_lr: 3
          convolution_param { num_output: 2 kernel_h: 1 kernel_w: 7 } }
-layers { name: "probe" type: TANH bottom: "y" top: "z" include { phase: TEST } }
+layers { name: "probe" type: TANH bottom: "y" top: "z" include { phase: TEST stage: "a" } }
 """
 
 
@@ -137,7 +137,7 @@ def test_a_v1_net_is_summarized_and_drawn(tmp_path):
     (tmp_path / "net").write_text(V1_NET)
     table = run_tool("caffe-summarize", "net", cwd=tmp_path).stdout
     assert [row.split()[1] for row in table.splitlines()] == ["Convolution", "TanH"]
-    for phase, edges in (("ALL", 4), ("TRAIN", 2)):
+    for phase, edges in (("ALL", 4), ("TEST", 4), ("TRAIN", 2)):
         run_tool("caffe-draw-net", "net", "net.svg", "--phase", phase, cwd=tmp_path)
         drawing = (tmp_path / "net.svg").read_text()
         assert drawing.count('class="edge"') == edges

@@ -22,6 +22,7 @@ def _run_tool(name: str) -> int:
 
 
 def _run_script(path: str) -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # So that `| head` ends it quietly.
     try:
         runpy.run_path(str(_PACKAGE / path), run_name="__main__")
     except (Error, OSError, EOFError, ValueError) as error:

@@ -3,6 +3,7 @@
 import io
 import os
 import urllib.request
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
@@ -10,6 +11,7 @@ import tifffile
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from skimage.color import rgb2gray
+from skimage.io import imread
 from skimage.util import img_as_float
 
 _URL_STARTS = ("http://", "https://", "ftp://", "file://")
@@ -48,6 +50,8 @@ def _stored_values(source: str | os.PathLike[str] | IO[bytes]) -> NDArray[np.gen
                 return np.atleast_3d(_plain_values(ImageOps.exif_transpose(image)))
     except UnidentifiedImageError:
         if not str(source).lower().endswith((".tif", ".tiff")):
+            with suppress(OSError, ValueError):  # imageio knows a few more formats, such as DICOM.
+                return np.atleast_3d(imread(source))
             raise
     with tifffile.TiffFile(source, offset=0) as tiff:
         page = tiff.pages.first
