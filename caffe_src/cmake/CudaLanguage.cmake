@@ -39,22 +39,3 @@ endif()
 set(CUDA_TEST_DEVICE -1)
 set(CUDA_VERSION ${CUDAToolkit_VERSION})
 set(NVCC_FLAGS_EXTRA_readable ${CMAKE_CUDA_ARCHITECTURES})
-
-# nvcc spends far longer on Caffe's headers than on a layer's kernels, so the layers and solvers in
-# the list `sources` are replaced by a few files that include them all.
-function(caffe_join_cuda_sources sources)
-  set(joined ${${sources}})
-  list(FILTER joined INCLUDE REGEX "/src/caffe/(layers|solvers)/[^/]+$")
-  list(FILTER joined EXCLUDE REGEX "lstm_unit_layer")  # Its tanh would hide the real one.
-  list(REMOVE_ITEM ${sources} ${joined})
-  list(TRANSFORM joined REPLACE ".*/src/(caffe/.*)" "#include \"\\1\"\n")
-  list(LENGTH joined count)
-  math(EXPR last "${count} - 1")
-  foreach(first RANGE 0 ${last} 16)
-    list(SUBLIST joined ${first} 16 includes)
-    list(JOIN includes "" text)
-    file(CONFIGURE OUTPUT joined_${first}.cu CONTENT "${text}")
-    list(APPEND ${sources} ${CMAKE_CURRENT_BINARY_DIR}/joined_${first}.cu)
-  endforeach()
-  set(${sources} ${${sources}} PARENT_SCOPE)
-endfunction()

@@ -1,10 +1,10 @@
 // The dropout CUDA kernels behind a C interface, for kernels.py. `nvcc -x cu` builds it for a
 // device; a C++ compiler with simulated_grid/ first on its include path builds it for the host.
-#include "caffe/kernels/dropout.cu"
-#include "caffe/kernels/local_noise.cu"
-#include "caffe/kernels/masked_dense_backward.cu"
-#include "caffe/kernels/masked_dense_forward.cu"
-#include "caffe/kernels/per_node_mask.cu"
+#include "caffe/kernels/dropout/gpu/dropout.cu"
+#include "caffe/kernels/per_node_drop/gpu/backward.cu"
+#include "caffe/kernels/per_node_drop/gpu/forward.cu"
+#include "caffe/kernels/per_node_drop/gpu/local_noise.cu"
+#include "caffe/kernels/per_node_drop/gpu/mask.cu"
 
 using namespace caffe::kernels;
 

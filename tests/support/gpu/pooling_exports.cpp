@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "caffe/kernels/pooling.cu"
+#include "caffe/kernels/pooling/gpu/passes.cu"
 
 using namespace caffe::kernels;
 

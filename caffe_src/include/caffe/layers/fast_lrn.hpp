@@ -2,7 +2,7 @@
 #define CAFFE_LAYERS_FAST_LRN_HPP_
 
 #include "caffe/blob.hpp"
-#include "caffe/kernels/lrn.hpp"
+#include "caffe/kernels/normalization/lrn.hpp"
 #include "caffe/proto/caffe.pb.h"
 
 namespace caffe {

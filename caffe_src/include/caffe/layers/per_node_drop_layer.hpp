@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "caffe/kernels/masked_dense.hpp"
+#include "caffe/kernels/per_node_drop/product.hpp"
 #include "caffe/layer.hpp"
+#include "caffe/layers/drop_rate.hpp"
 #include "caffe/layers/inner_product_layer.hpp"
-#include "caffe/util/drop_rate.hpp"
 
 namespace caffe {
 
@@ -45,7 +45,7 @@ class PerNodeDropLayer : public Layer<Dtype>, public HasDropRate {
   // What the last forward pass did, for backward to differentiate.
   enum class Route {
     kPlain,          // InnerProduct
-    kFused,          // kernels/masked_dense.hpp
+    kFused,          // kernels/per_node_drop/product.hpp
     kMaskedWeights,  // InnerProduct with m W, for a fixed mask and many rows
     kLocalNoise,     // InnerProduct, plus noise whose variance is InnerProduct of x^2 and W^2
   };

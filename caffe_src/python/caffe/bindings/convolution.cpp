@@ -1,4 +1,4 @@
-#include "caffe/kernels/convolution.hpp"
+#include "caffe/kernels/convolution/convolution.hpp"
 
 #include "bindings.hpp"
 

@@ -1,5 +1,5 @@
 #include "bindings.hpp"
-#include "caffe/util/drop_rate.hpp"
+#include "caffe/layers/drop_rate.hpp"
 
 namespace caffe::python {
 namespace {

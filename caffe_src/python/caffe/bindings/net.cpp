@@ -4,9 +4,9 @@
 #include <string>
 
 #include "blob.hpp"
+#include "caffe/base/text_proto.hpp"
 #include "caffe/layers/memory_data_layer.hpp"
 #include "caffe/util/io.hpp"
-#include "caffe/util/text_proto.hpp"
 #include "caffe/util/upgrade_proto.hpp"
 
 namespace caffe::python {

@@ -1,4 +1,4 @@
-#include "caffe/kernels/runtime.hpp"
+#include "caffe/kernels/common/runtime.hpp"
 
 #include <cstdlib>
 #include <optional>

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "caffe/kernels/convolution.hpp"
+#include "caffe/kernels/convolution/convolution.hpp"
 #include "caffe/layers/base_conv_layer.hpp"
 
 namespace caffe {

@@ -4,8 +4,8 @@
 #define CAFFE_LAYERS_PER_NODE_DROP_DEVICES_HPP_
 
 #include "caffe/blob.hpp"
-#include "caffe/kernels/local_noise.hpp"
-#include "caffe/kernels/masked_dense.hpp"
+#include "caffe/kernels/per_node_drop/local_noise.hpp"
+#include "caffe/kernels/per_node_drop/product.hpp"
 #include "caffe/util/math_functions.hpp"
 
 namespace caffe::per_node_drop {

@@ -5,7 +5,7 @@
 #include <climits>
 #include <cstring>
 
-#include "caffe/util/rng_key.hpp"
+#include "caffe/base/rng_key.hpp"
 #include "per_node_drop_devices.hpp"
 
 namespace caffe {

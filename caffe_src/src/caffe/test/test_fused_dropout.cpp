@@ -1,5 +1,5 @@
-#include "caffe/kernels/dropout.hpp"
-#include "caffe/kernels/runtime.hpp"
+#include "caffe/kernels/common/runtime.hpp"
+#include "caffe/kernels/dropout/dropout.hpp"
 #include "caffe/test/test_caffe_main.hpp"
 #include "gtest/gtest.h"
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "caffe/filler.hpp"
-#include "caffe/kernels/runtime.hpp"
+#include "caffe/kernels/common/runtime.hpp"
 #include "caffe/layers/per_node_drop_layer.hpp"
 #include "caffe/test/test_caffe_main.hpp"
 #include "caffe/test/test_gradient_check_util.hpp"

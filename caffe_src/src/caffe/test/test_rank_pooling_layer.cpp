@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "caffe/kernels/runtime.hpp"
+#include "caffe/kernels/common/runtime.hpp"
 #include "caffe/layers/pooling_layer.hpp"
 #include "caffe/test/test_caffe_main.hpp"
 #include "caffe/test/test_gradient_check_util.hpp"

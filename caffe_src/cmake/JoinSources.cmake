@@ -1,0 +1,25 @@
+# The compilers spend far longer on Caffe's headers than on a layer's own code. So the files of the
+# list `sources` that match `pattern` are replaced by a few that include them, `group` at a time.
+# Those that match `apart` stay as they are. CMake's unity builds would do the same with absolute
+# paths, which keep ccache from serving another checkout.
+function(caffe_join_sources sources group pattern apart)
+  set(joined ${${sources}})
+  list(FILTER joined INCLUDE REGEX "/src/caffe/${pattern}$")
+  list(FILTER joined EXCLUDE REGEX "/(${apart})[^/]*$")
+  list(LENGTH joined count)
+  if(count LESS 2)
+    return()
+  endif()
+  list(REMOVE_ITEM ${sources} ${joined})
+  list(GET joined 0 example)
+  get_filename_component(extension ${example} LAST_EXT)
+  list(TRANSFORM joined REPLACE ".*/src/(caffe/.*)" "#include \"\\1\"\n")
+  math(EXPR last "${count} - 1")
+  foreach(first RANGE 0 ${last} ${group})
+    list(SUBLIST joined ${first} ${group} includes)
+    list(JOIN includes "" text)
+    file(CONFIGURE OUTPUT joined_${first}${extension} CONTENT "${text}")
+    list(APPEND ${sources} ${CMAKE_CURRENT_BINARY_DIR}/joined_${first}${extension})
+  endforeach()
+  set(${sources} ${${sources}} PARENT_SCOPE)
+endfunction()

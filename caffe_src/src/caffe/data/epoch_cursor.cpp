@@ -1,0 +1,67 @@
+#include "caffe/data/epoch_cursor.hpp"
+
+#include <numeric>
+#include <random>
+#include <utility>
+
+namespace caffe::db {
+namespace {
+
+// The standard fixes seed_seq and mt19937_64, but not std::shuffle or the distributions.
+std::vector<size_t> ShuffledOrder(size_t size, uint64_t seed, uint64_t epoch) {
+  std::seed_seq words{seed, seed >> 32, epoch, epoch >> 32};
+  std::mt19937_64 generator(words);
+  std::vector<size_t> order(size);
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t left = size; left > 1; --left) std::swap(order[left - 1], order[generator() % left]);
+  return order;
+}
+
+}  // namespace
+
+EpochCursor::EpochCursor(DB* db) : db_(db), cursor_(db->NewCursor()) {
+  if (!cursor_->valid()) LOG(FATAL) << "the database holds no records";
+}
+
+void EpochCursor::Seek(uint64_t records, std::optional<uint64_t> shuffle_seed) {
+  shuffle_seed_ = shuffle_seed;
+  if (records == 0) return Enter(0, 0);
+  Enter(records / size(), records % size());
+}
+
+void EpochCursor::Next() {
+  ++index_;
+  if (order_.empty()) {
+    cursor_->Next();
+  } else if (index_ < order_.size()) {
+    cursor_->SeekToKey(keys()[order_[index_]]);
+  }
+}
+
+void EpochCursor::SeekToFirst() { Enter(epoch_ + 1, 0); }
+
+void EpochCursor::Enter(uint64_t epoch, size_t index) {
+  epoch_ = epoch;
+  index_ = index;
+  order_ = shuffle_seed_ ? ShuffledOrder(size(), *shuffle_seed_, epoch) : std::vector<size_t>();
+  const size_t record = order_.empty() ? index : order_[index];
+  if (record == 0) {
+    cursor_->SeekToFirst();
+  } else {
+    cursor_->SeekToKey(keys()[record]);
+  }
+}
+
+const std::vector<std::string>& EpochCursor::keys() const {
+  const std::lock_guard<std::mutex> lock(keys_mutex_);
+  if (keys_.empty()) {
+    std::vector<std::string> keys;
+    for (std::unique_ptr<Cursor> scan(db_->NewCursor()); scan->valid(); scan->Next()) {
+      keys.push_back(scan->key());
+    }
+    keys_ = std::move(keys);
+  }
+  return keys_;
+}
+
+}  // namespace caffe::db

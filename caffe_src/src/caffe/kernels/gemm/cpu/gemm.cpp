@@ -1,0 +1,22 @@
+#include "caffe/kernels/gemm/gemm.hpp"
+
+#include <dnnl.h>
+
+#include "caffe/kernels/gemm/cpu/onednn_support.hpp"
+
+namespace caffe::kernels {
+
+// Debian's OpenBLAS falls back to older instruction sets on processors it does not know, and
+// packs even a single row. oneDNN goes by the processor's features.
+bool FastGemm(bool transpose_a, bool transpose_b, int m, int n, int k, float alpha, const float* a,
+              const float* b, float beta, float* c) {
+  if (!kOneDnnIsFast || m < 1 || n < 1 || k < 1) return false;
+  if (!transpose_a && transpose_b && alpha == 1 && beta == 0 && m >= 12) {
+    MultiplyByTransposed(m, n, k, a, b, c);
+    return true;
+  }
+  return dnnl_sgemm(transpose_a ? 'T' : 'N', transpose_b ? 'T' : 'N', m, n, k, alpha, a,
+                    transpose_a ? m : k, b, transpose_b ? k : n, beta, c, n) == dnnl_success;
+}
+
+}  // namespace caffe::kernels

@@ -1,0 +1,16 @@
+#ifndef CAFFE_KERNELS_GEMM_GEMM_HPP_
+#define CAFFE_KERNELS_GEMM_GEMM_HPP_
+
+namespace caffe::kernels {
+
+// C = alpha op(A) op(B) + beta C on dense row-major matrices; C is m by n. Returns false, having
+// done nothing, where the BLAS library is the faster choice.
+bool FastGemm(bool transpose_a, bool transpose_b, int m, int n, int k, float alpha, const float* a,
+              const float* b, float beta, float* c);
+
+// C = A B', the forward pass of a dense layer, without a packed copy of B.
+void MultiplyByTransposed(int m, int n, int k, const float* a, const float* b, float* c);
+
+}  // namespace caffe::kernels
+
+#endif  // CAFFE_KERNELS_GEMM_GEMM_HPP_
