@@ -28,6 +28,9 @@ void CheckShape(const Sizes& shape) {
   LOG(FATAL) << "the shape " << text << " is past the limit of " << INT_MAX << " values in a blob";
 }
 
+// The machine's memory or a container's share of it, with swap. `root` is where /proc and /sys are.
+size_t MemoryLimit(const std::string& root = "/");
+
 // Blobs are allocated on first use, so an oversized net would otherwise be killed mid-pass.
 void CheckFitsInMemory(size_t bytes);
 

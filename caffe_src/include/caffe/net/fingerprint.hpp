@@ -8,7 +8,7 @@
 
 namespace caffe {
 
-// Refuses weights that were trained under another fixed mask. A fingerprint of 0 matches any.
+// Refuses weights that were trained under a fixed mask, unless the layer has that mask. 0 is none.
 void CheckFingerprints(const std::string& layer, uint64_t saved, uint64_t wanted);
 
 // In HDF5 the fingerprint is an attribute of the layer's group, which stock Caffe ignores.

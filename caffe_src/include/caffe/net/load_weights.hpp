@@ -19,7 +19,7 @@ enum class Coverage {
 template <typename Dtype>
 void LoadWeights(Net<Dtype>* net, const std::vector<std::string>& files, Coverage coverage);
 
-// The files named by a solver's `weights` fields, each of which is a list with commas.
+// The files named by a solver's `weights` fields, each of which is a file or a list with commas.
 std::vector<std::string> WeightFiles(const SolverParameter& solver);
 
 }  // namespace caffe

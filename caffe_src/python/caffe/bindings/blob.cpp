@@ -24,7 +24,11 @@ py::array_t<float> View(const BlobHandle& handle, bool diff) {
   if (blob->count() == 0) return py::array_t<float>(blob->num_axes() ? blob->shape() : vector{0});
   using Owner = shared_ptr<SyncedMemory>;
   const Owner& memory = diff ? blob->diff() : blob->data();
-  const py::capsule base(new Owner(memory), [](void* owner) { delete static_cast<Owner*>(owner); });
+  ++memory->views;
+  const py::capsule base(new Owner(memory), [](void* pointer) {
+    const std::unique_ptr<Owner> owner(static_cast<Owner*>(pointer));
+    --(*owner)->views;
+  });
   return py::array_t<float>(blob->shape(), static_cast<float*>(memory->mutable_cpu_data()), base);
 }
 

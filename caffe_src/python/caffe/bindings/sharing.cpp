@@ -1,5 +1,5 @@
 #include "bindings.hpp"
-#include "caffe/kernels/common/cpu/quota.hpp"
+#include "caffe/kernels/common/cgroups.hpp"
 
 namespace caffe::python {
 namespace {

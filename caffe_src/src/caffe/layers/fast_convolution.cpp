@@ -9,29 +9,34 @@
 
 namespace caffe {
 
-template <>
-std::optional<kernels::ConvolutionShape> BaseConvolutionLayer<float>::fast_shape() {
-  const bool stock =
-      layer_param_.convolution_param().engine() == ConvolutionParameter::CAFFE || force_nd_im2col_;
-  if (stock || num_spatial_axes_ != 2 || num_ == 0 || bottom_dim_ == 0 || top_dim_ == 0) return {};
-  const auto axis = [this](int i) {
-    return kernels::ConvolutionAxis{conv_input_shape_.cpu_data()[i + 1],
-                                    kernel_shape_.cpu_data()[i], stride_.cpu_data()[i],
-                                    pad_.cpu_data()[i], dilation_.cpu_data()[i]};
-  };
-  const kernels::ConvolutionShape shape = {num_,    group_, conv_in_channels_, conv_out_channels_,
-                                           axis(0), axis(1)};
-  // Caffe lets a strided kernel overhang an input that is too small for it.
-  for (const auto& a : {shape.y, shape.x}) {
-    if (a.input + 2 * a.pad < a.extent()) return {};
+class FastConvolution {
+ public:
+  static std::optional<kernels::ConvolutionShape> Shape(const BaseConvolutionLayer<float>& layer) {
+    const auto engine = layer.layer_param_.convolution_param().engine();
+    if (engine == ConvolutionParameter::CAFFE || layer.force_nd_im2col_) return {};
+    if (layer.num_spatial_axes_ != 2 || !layer.num_ || !layer.bottom_dim_ || !layer.top_dim_) {
+      return {};
+    }
+    const auto axis = [&](int i) {
+      return kernels::ConvolutionAxis{
+          layer.conv_input_shape_.cpu_data()[i + 1], layer.kernel_shape_.cpu_data()[i],
+          layer.stride_.cpu_data()[i], layer.pad_.cpu_data()[i], layer.dilation_.cpu_data()[i]};
+    };
+    const kernels::ConvolutionShape shape = {
+        layer.num_, layer.group_, layer.conv_in_channels_, layer.conv_out_channels_,
+        axis(0),    axis(1)};
+    // Caffe lets a strided kernel overhang an input that is too small for it.
+    for (const auto& a : {shape.y, shape.x}) {
+      if (a.input + 2 * a.pad < a.extent()) return {};
+    }
+    return shape;
   }
-  return shape;
-}
+};
 
 template <>
 bool BaseConvolutionLayer<float>::fast_forward_cpu(const vector<Blob<float>*>& bottom,
                                                    const vector<Blob<float>*>& top) {
-  const auto shape = fast_shape();
+  const auto shape = FastConvolution::Shape(*this);
   const auto* algorithm = shape ? kernels::ChooseConvolution(*shape) : nullptr;
   if (!algorithm) return false;
   const float* weights = blobs_[0]->cpu_data();
@@ -53,7 +58,7 @@ template <>
 bool BaseConvolutionLayer<float>::fast_backward_cpu(const vector<Blob<float>*>& top,
                                                     const vector<bool>& propagate_down,
                                                     const vector<Blob<float>*>& bottom) {
-  const auto shape = fast_shape();
+  const auto shape = FastConvolution::Shape(*this);
   const auto* algorithm = shape ? kernels::ChooseConvolution(*shape) : nullptr;
   if (!algorithm) return false;
   const float* weights = blobs_[0]->cpu_data();

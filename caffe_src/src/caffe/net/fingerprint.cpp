@@ -12,8 +12,13 @@ constexpr char kAttribute[] = "mask_fingerprint";
 }  // namespace
 
 void CheckFingerprints(const std::string& layer, uint64_t saved, uint64_t wanted) {
-  if (saved == 0 || wanted == 0 || saved == wanted) return;
+  if (saved == 0 || saved == wanted) return;
   const ErrorScope scope("layer", layer);
+  if (wanted == 0) {
+    LOG(FATAL) << "the weights were trained under a fixed mask, and mean something else without "
+                  "it; make the layer a PerNodeDrop with that fixed_mask, or fold the mask into "
+                  "the weights with `rankcaffe export --format caffe`";
+  }
   LOG(FATAL) << "the weights were trained under another fixed mask; give the layer the mask_seed, "
                 "drop_rate and stir_type that it had then";
 }

@@ -68,6 +68,10 @@ template void LoadWeights(Net<double>*, const vector<string>&, Coverage);
 vector<string> WeightFiles(const SolverParameter& solver) {
   vector<string> files;
   for (const string& list : solver.weights()) {
+    if (access(list.c_str(), F_OK) == 0) {
+      files.push_back(list);
+      continue;
+    }
     std::istringstream names(list);
     for (string name; std::getline(names, name, ',');) files.push_back(boost::trim_copy(name));
   }

@@ -5,25 +5,12 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <utility>
+
+#include "caffe/kernels/common/cgroups.hpp"
 
 namespace caffe::kernels {
 namespace {
-
-using Path = std::filesystem::path;
-
-// "max" and -1 both mean no limit.
-std::optional<double> GroupQuota(const Path& group) {
-  double quota = 0, period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return {};
-  return quota / period;
-}
 
 // GNU OpenMP hangs in a forked child that inherits a pool, so the pool is ended before each fork.
 // It starts again when it is next needed.
@@ -34,25 +21,6 @@ const bool kStarted = [] {
 }();
 
 }  // namespace
-
-std::optional<double> CpuQuota(const std::string& root) {
-  std::optional<double> least;
-  std::ifstream groups(Path(root) / "proc/self/cgroup");
-  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
-                                          std::getline(groups, controllers, ':') &&
-                                          std::getline(groups, path);) {
-    const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const Path mount = Path(root) / "sys/fs/cgroup" / (unified ? "" : "cpu");
-    // Every ancestor's limit holds too, and a container may see its own group as the root.
-    for (Path group = Path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = GroupQuota(mount / group))
-        least = std::min(*quota, least.value_or(*quota));
-      if (group.empty()) break;
-    }
-  }
-  return least;
-}
 
 void FitThreadsToQuota() {
   static const std::optional<double> quota = CpuQuota();
