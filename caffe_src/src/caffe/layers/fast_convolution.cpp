@@ -37,18 +37,17 @@ template <>
 bool BaseConvolutionLayer<float>::fast_forward_cpu(const vector<Blob<float>*>& bottom,
                                                    const vector<Blob<float>*>& top) {
   const auto shape = FastConvolution::Shape(*this);
-  const auto* algorithm = shape ? kernels::ChooseConvolution(*shape) : nullptr;
-  if (!algorithm) return false;
+  if (!shape || !kernels::HasFastConvolution(*shape)) return false;
   const float* weights = blobs_[0]->cpu_data();
   const float* bias = bias_term_ ? blobs_[1]->cpu_data() : nullptr;
   for (size_t i = 0; i < bottom.size(); ++i) {
     const float* from = bottom[i]->cpu_data();
     float* to = top[i]->mutable_cpu_data();
     if (!reverse_dimensions()) {
-      algorithm->forward(*shape, {from, weights, bias, to});
+      kernels::ConvolutionForward(*shape, {from, weights, bias, to});
       continue;
     }
-    algorithm->backward(*shape, {nullptr, weights, from, to, nullptr, nullptr});
+    kernels::ConvolutionBackward(*shape, {nullptr, weights, from, to, nullptr, nullptr});
     for (int n = 0; bias && n < num_; ++n) forward_cpu_bias(to + n * top_dim_, bias);
   }
   return true;
@@ -59,8 +58,7 @@ bool BaseConvolutionLayer<float>::fast_backward_cpu(const vector<Blob<float>*>& 
                                                     const vector<bool>& propagate_down,
                                                     const vector<Blob<float>*>& bottom) {
   const auto shape = FastConvolution::Shape(*this);
-  const auto* algorithm = shape ? kernels::ChooseConvolution(*shape) : nullptr;
-  if (!algorithm) return false;
+  if (!shape || !kernels::HasFastConvolution(*shape)) return false;
   const float* weights = blobs_[0]->cpu_data();
   float* weight_diff = param_propagate_down(0) ? blobs_[0]->mutable_cpu_diff() : nullptr;
   float* bias_diff = param_propagate_down(1) ? blobs_[1]->mutable_cpu_diff() : nullptr;
@@ -74,12 +72,14 @@ bool BaseConvolutionLayer<float>::fast_backward_cpu(const vector<Blob<float>*>& 
     }
     if (reverse_dimensions()) {
       if (weight_diff) {
-        algorithm->backward(*shape, {top_diff, weights, data, nullptr, weight_diff, nullptr});
+        kernels::ConvolutionBackward(*shape,
+                                     {top_diff, weights, data, nullptr, weight_diff, nullptr});
       }
-      if (bottom_diff) algorithm->forward(*shape, {top_diff, weights, nullptr, bottom_diff});
+      if (bottom_diff)
+        kernels::ConvolutionForward(*shape, {top_diff, weights, nullptr, bottom_diff});
     } else if (weight_diff || bottom_diff) {
-      algorithm->backward(*shape, {data, weights, top_diff, bottom_diff, weight_diff,
-                                   bias_with_weights ? bias_diff : nullptr});
+      kernels::ConvolutionBackward(*shape, {data, weights, top_diff, bottom_diff, weight_diff,
+                                            bias_with_weights ? bias_diff : nullptr});
     }
   }
   return true;

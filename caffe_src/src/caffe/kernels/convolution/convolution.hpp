@@ -2,6 +2,7 @@
 #define CAFFE_KERNELS_CONVOLUTION_CONVOLUTION_HPP_
 
 #include <cstddef>
+#include <map>
 #include <string>
 
 namespace caffe::kernels {
@@ -45,19 +46,20 @@ struct ConvolutionBackwardArgs {
   float* bias_diff;  // Added to; only together with weight_diff.
 };
 
-// One way to convolve. None keeps anything derived from the weights between calls.
-struct ConvolutionAlgorithm {
-  void (*forward)(const ConvolutionShape&, const ConvolutionForwardArgs&);
-  void (*backward)(const ConvolutionShape&, const ConvolutionBackwardArgs&);
-};
+// False where Caffe's own engine is the better choice.
+bool HasFastConvolution(const ConvolutionShape& shape);
 
-// The fastest algorithm, by a rule on the shape: timing them would make runs differ. Null where
-// Caffe's own engine is the better choice.
-const ConvolutionAlgorithm* ChooseConvolution(const ConvolutionShape& shape);
+// By whichever algorithm, an output whose inputs are all zero is exactly its bias, and a huge or
+// non-finite input affects only the outputs that see it.
+void ConvolutionForward(const ConvolutionShape& shape, const ConvolutionForwardArgs& args);
+void ConvolutionBackward(const ConvolutionShape& shape, const ConvolutionBackwardArgs& args);
 
-// Makes "spectral", "unfolded" or "onednn" the choice for every shape that it can do; "auto"
-// restores the rule. Throws std::invalid_argument for another name.
+// Makes an algorithm the choice for every shape that it can do; "auto" restores the rule. Throws
+// std::invalid_argument for an unknown name.
 void PreferConvolution(const std::string& name);
+
+// The images that each algorithm has taken, in either pass, since this thread last asked.
+std::map<std::string, size_t> TakeConvolutionCounts();
 
 }  // namespace caffe::kernels
 

@@ -1,9 +1,38 @@
 #ifndef CAFFE_KERNELS_CONVOLUTION_CPU_ALGORITHMS_HPP_
 #define CAFFE_KERNELS_CONVOLUTION_CPU_ALGORITHMS_HPP_
 
+#include <optional>
+
 #include "caffe/kernels/convolution/convolution.hpp"
 
 namespace caffe::kernels {
+
+// At stride 1, the shape of the convolution that turns the output's gradient into the input's.
+inline ConvolutionShape Reversed(const ConvolutionShape& s) {
+  const auto reversed = [](const ConvolutionAxis& axis) {
+    return ConvolutionAxis{axis.output(), axis.kernel, 1, axis.extent() - 1 - axis.pad,
+                           axis.dilation};
+  };
+  return {s.batch, s.groups, s.out_channels, s.in_channels, reversed(s.y), reversed(s.x)};
+}
+
+// An algorithm that transforms tiles spreads each value's rounding error over its tile.
+struct Spread {
+  int tile;
+  // By how much the inputs near a window may outweigh those in it, as a ratio of norms, before the
+  // error nears 1e-3 of the output.
+  float most_ratio;
+};
+
+struct ConvolutionAlgorithm {
+  const char* name;
+  void (*forward)(const ConvolutionShape&, const ConvolutionForwardArgs&);
+  void (*backward)(const ConvolutionShape&, const ConvolutionBackwardArgs&);
+  std::optional<Spread> spread = {};
+};
+
+// The fastest algorithm, by a rule on the shape: timing them would make runs differ.
+const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, bool may_spread);
 
 // oneDNN's direct convolution on its channel-blocked layouts. Any shape.
 extern const ConvolutionAlgorithm kOneDnnConvolution;
@@ -13,7 +42,7 @@ extern const ConvolutionAlgorithm kOneDnnConvolution;
 extern const ConvolutionAlgorithm kUnfoldedConvolution;
 
 // Products of 12x12 Fourier transforms. One group, stride and dilation 1, kernels below 12x12,
-// and planes of 16 pixels or more.
+// less padding than that, and planes of 16 pixels or more.
 extern const ConvolutionAlgorithm kSpectralConvolution;
 
 constexpr int kFourierTile = 12;

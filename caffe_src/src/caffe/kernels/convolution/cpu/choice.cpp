@@ -18,7 +18,8 @@ constexpr size_t kWidestVector = 16;
 std::atomic<const ConvolutionAlgorithm*> preferred = nullptr;
 
 bool IsDense(const ConvolutionShape& s) {
-  return s.groups == 1 && s.y.stride == 1 && s.x.stride == 1;
+  return s.groups == 1 && s.y.stride == 1 && s.x.stride == 1 && s.y.pad < s.y.extent() &&
+         s.x.pad < s.x.extent();
 }
 
 double ImageTiles(const ConvolutionShape& s) {
@@ -45,9 +46,7 @@ bool SpectralPays(const ConvolutionShape& s) {
   return spectral < kDirectOverhead * s.batch * s.output_pixels() * s.weight_count();
 }
 
-bool UnfoldedCanDo(const ConvolutionShape& s) {
-  return IsDense(s) && s.y.pad < s.y.extent() && s.x.pad < s.x.extent();
-}
+bool UnfoldedCanDo(const ConvolutionShape& s) { return IsDense(s); }
 
 // Planes must fill the vectors, and a strip's windows and a thread's sums must fit the cache.
 bool UnfoldedPays(const ConvolutionShape& s) {
@@ -57,14 +56,19 @@ bool UnfoldedPays(const ConvolutionShape& s) {
 
 }  // namespace
 
-const ConvolutionAlgorithm* ChooseConvolution(const ConvolutionShape& shape) {
+const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, bool may_spread) {
   const ConvolutionAlgorithm* const wish = preferred;
-  if (wish == &kOneDnnConvolution) return wish;
-  if (wish == &kSpectralConvolution && SpectralCanDo(shape)) return wish;
-  if (wish == &kUnfoldedConvolution && UnfoldedCanDo(shape)) return wish;
-  if (SpectralCanDo(shape) && SpectralPays(shape)) return &kSpectralConvolution;
-  if (UnfoldedCanDo(shape) && UnfoldedPays(shape)) return &kUnfoldedConvolution;
-  return kOneDnnIsFast ? &kOneDnnConvolution : nullptr;
+  const bool spectral = may_spread && SpectralCanDo(shape);
+  if (wish == &kOneDnnConvolution) return *wish;
+  if (wish == &kSpectralConvolution && spectral) return *wish;
+  if (wish == &kUnfoldedConvolution && UnfoldedCanDo(shape)) return *wish;
+  if (spectral && SpectralPays(shape)) return kSpectralConvolution;
+  if (UnfoldedCanDo(shape) && UnfoldedPays(shape)) return kUnfoldedConvolution;
+  return kOneDnnConvolution;
+}
+
+bool HasFastConvolution(const ConvolutionShape& shape) {
+  return kOneDnnIsFast || preferred || &ChooseConvolution(shape, true) != &kOneDnnConvolution;
 }
 
 void PreferConvolution(const std::string& name) {

@@ -243,6 +243,6 @@ void Backward(const ConvolutionShape& shape, const ConvolutionBackwardArgs& args
 
 }  // namespace
 
-const ConvolutionAlgorithm kOneDnnConvolution = {Forward, Backward};
+const ConvolutionAlgorithm kOneDnnConvolution = {"onednn", Forward, Backward};
 
 }  // namespace caffe::kernels

@@ -1,6 +1,6 @@
 // Convolution by tiles: in the frequency domain a tile costs one complex product per frequency
-// and channel pair, 296 multiplications where a 5x5 kernel needs 1,600. Unlike Winograd's
-// transforms, Fourier's is orthogonal, so the result is as accurate as a direct sum.
+// and channel pair, 296 multiplications where a 5x5 kernel needs 1,600. The transform is
+// orthogonal, so on even input the result is as accurate as a direct sum.
 //
 // Lanes hold channels. The batch passes in blocks that fit the cache, each in three parallel
 // phases: transform, multiply, transform back. No sum is split between threads.
@@ -312,8 +312,9 @@ HWY_EXPORT(SpectralForward);
 HWY_EXPORT(SpectralBackward);
 
 const ConvolutionAlgorithm kSpectralConvolution = {
-    [](auto& shape, auto& args) { HWY_DYNAMIC_DISPATCH(SpectralForward)(shape, args); },
-    [](auto& shape, auto& args) { HWY_DYNAMIC_DISPATCH(SpectralBackward)(shape, args); }};
+    "spectral", [](auto& shape, auto& args) { HWY_DYNAMIC_DISPATCH(SpectralForward)(shape, args); },
+    [](auto& shape, auto& args) { HWY_DYNAMIC_DISPATCH(SpectralBackward)(shape, args); },
+    Spread{kFourierTile, 1024}};
 
 }  // namespace caffe::kernels
 #endif

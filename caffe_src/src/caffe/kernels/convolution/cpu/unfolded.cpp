@@ -174,14 +174,9 @@ void UnfoldedForward(const ConvolutionShape& shape, const ConvolutionForwardArgs
   Convolve(shape, args, unfolder, Workspace(omp_get_max_threads() * unfolder.scratch_size()));
 }
 
-ConvolutionAxis Reversed(const ConvolutionAxis& axis) {
-  return {axis.output(), axis.kernel, 1, axis.extent() - 1 - axis.pad, axis.dilation};
-}
-
 // It is the convolution of the output's gradient with the weights, transposed and mirrored.
 void InputGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs& args) {
-  const ConvolutionShape reversed = {
-      shape.batch, 1, shape.out_channels, shape.in_channels, Reversed(shape.y), Reversed(shape.x)};
+  const ConvolutionShape reversed = Reversed(shape);
   const Unfolder unfolder(reversed);
   const auto parts =
       WorkspaceParts(shape.weight_count(), omp_get_max_threads() * unfolder.scratch_size());
@@ -253,7 +248,7 @@ HWY_EXPORT(UnfoldedForward);
 HWY_EXPORT(UnfoldedBackward);
 
 const ConvolutionAlgorithm kUnfoldedConvolution = {
-    [](auto& shape, auto& args) { HWY_DYNAMIC_DISPATCH(UnfoldedForward)(shape, args); },
+    "unfolded", [](auto& shape, auto& args) { HWY_DYNAMIC_DISPATCH(UnfoldedForward)(shape, args); },
     [](auto& shape, auto& args) { HWY_DYNAMIC_DISPATCH(UnfoldedBackward)(shape, args); }};
 
 }  // namespace caffe::kernels

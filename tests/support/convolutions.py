@@ -1,0 +1,57 @@
+"""One convolution layer, the same in PyTorch, and a way to force an algorithm."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import caffe
+from torch.nn import functional
+
+from support.torch_passes import one_layer
+
+ALGORITHMS = ["spectral", "unfolded", "onednn"]
+DIRECT = {"unfolded", "onednn"}
+
+
+@dataclass(frozen=True)
+class Convolution:
+    shape: tuple
+    filters: int
+    kernel: tuple
+    pad: tuple = (0, 0)
+    stride: tuple = (1, 1)
+    dilation: tuple = (1, 1)
+    groups: int = 1
+    bias: bool = True
+    kind: str = "Convolution"
+    engine: str = "DEFAULT"
+
+    def param(self):
+        return f"""convolution_param {{ num_output: {self.filters} group: {self.groups}
+            kernel_size: {list(self.kernel)} pad: {list(self.pad)} stride: {list(self.stride)}
+            dilation: {list(self.dilation)} bias_term: {self.bias} engine: {self.engine} }}"""
+
+    def net(self, extra=""):
+        return one_layer(self.kind, self.shape, self.param() + extra)
+
+    def __call__(self, *tensors):
+        run = functional.conv2d if self.kind == "Convolution" else functional.conv_transpose2d
+        return run(
+            *tensors,
+            stride=self.stride,
+            padding=self.pad,
+            dilation=self.dilation,
+            groups=self.groups,
+        )
+
+
+@contextmanager
+def forced(name, only=True):
+    """Fails unless the algorithm ran. Without `only`, images may go to a direct sum instead."""
+    caffe.convolution_counts()
+    caffe.set_convolution_algorithm(name)
+    try:
+        yield
+    finally:
+        caffe.set_convolution_algorithm("auto")
+    ran = set(caffe.convolution_counts())
+    assert ran == {name} if only else ran and (name in ran or ran <= DIRECT), ran
