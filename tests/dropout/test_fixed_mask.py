@@ -94,8 +94,17 @@ def test_weights_of_the_same_mask_load(transfer):
     assert_array_equal(seeded_forward(target), seeded_forward(source))
 
 
-@pytest.mark.parametrize("fields", ["num_output: 40", FIXED])
-@pytest.mark.parametrize("order", [1, -1], ids=["to InnerProduct", "from InnerProduct"])
+@pytest.mark.parametrize("unmasked", [inner_product_layer, per_node_layer])
+def test_masked_weights_are_refused_by_a_layer_without_the_mask(transfer, unmasked):
+    with pytest.raises(caffe.Error, match=r"layer 'fc'.*trained under a fixed mask"):
+        transfer(fixed_net(), make_net((3, 50), unmasked("num_output: 40")))
+
+
+@pytest.mark.parametrize(
+    ("fields", "order"),
+    [("num_output: 40", 1), ("num_output: 40", -1), (FIXED, -1)],
+    ids=["to InnerProduct", "from InnerProduct", "from InnerProduct to a fixed mask"],
+)
 def test_weights_are_exchanged_with_inner_product(transfer, fields, order):
     layers = [per_node_layer(fields), inner_product_layer("num_output: 40")][::order]
     source, target = (make_net((3, 50), layer, phase=caffe.TEST) for layer in layers)

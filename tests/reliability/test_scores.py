@@ -38,7 +38,10 @@ def test_a_perfect_classifier_is_perfect_in_each_class(tmp_path, command):
     (tmp_path / "net").write_text(text)
     net(text).save(tmp_path / "weights")
     options = {
-        "train": ["--solver", write_solver(tmp_path, text, test_iter=3, test_interval=1, max_iter=0)],
+        "train": [
+            "--solver",
+            write_solver(tmp_path, text, test_iter=3, test_interval=1, max_iter=0),
+        ],
         "test": ["--model", tmp_path / "net", "--weights", tmp_path / "weights", "--iterations=3"],
     }
     log = run_tool("caffe", command, *options[command], "--minloglevel=0").stderr
@@ -72,7 +75,9 @@ def test_predictions_judge_ties_and_nan_as_accuracy_does():
 
 
 def test_a_net_repeats_the_draws_of_its_solver(tmp_path):
-    sampling = layer("Dropout", "dropout", ["data"], ["data"], "dropout_param { sample_at_test: true }")
+    sampling = layer(
+        "Dropout", "dropout", ["data"], ["data"], "dropout_param { sample_at_test: true }"
+    )
     first, *rest = classifier(images_lmdb(tmp_path / "db")).split("\n")
     text = "\n".join([first, sampling, *rest])
     trainer = solver(tmp_path, text, random_seed=5, test_iter=1, test_interval=100)

@@ -76,7 +76,10 @@ def test_a_weight_that_meets_only_zeros_has_no_gradient(name):
 def test_a_wild_value_reaches_only_what_sees_it(name, value, scale, in_gradient, sparse, seed):
     case = replace(CASES[name], bias=False)
     stock = replace(case, engine="CAFFE")
-    operands = [scale * np.maximum(each, 1 if sparse else -9) - scale * sparse for each in normal(case, seed)]
+    operands = [
+        scale * np.maximum(each, 1 if sparse else -9) - scale * sparse
+        for each in normal(case, seed)
+    ]
     calm = passes(stock, *operands)
     wild = operands[in_gradient]
     place = tuple(np.random.default_rng(seed).integers(wild.shape))

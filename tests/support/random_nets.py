@@ -293,7 +293,9 @@ def recurrent(b, x):
 
 def lstm_unit(b, x):
     cell, gates = (b.reshaped(b.vector(x, units), 1, -1, units) for units in (2, 8))
-    tops = b.add("LSTMUnit", [cell, gates, b.feed(lambda r, n, _: r.integers(2, size=(1, n)))], tops=2)
+    tops = b.add(
+        "LSTMUnit", [cell, gates, b.feed(lambda r, n, _: r.integers(2, size=(1, n)))], tops=2
+    )
     b.net.per_sample = False
     return Blob(b.reshaped(b.pick(*tops), -1, 2), (2,))
 
