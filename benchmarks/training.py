@@ -21,7 +21,7 @@ from benchmarks.workloads import (
     paper_cifar10,
 )
 from rankcaffe.nets import prototxt, surgery
-from rankcaffe.nets.generate import Job
+from rankcaffe.nets.job import Job
 from rankcaffe.options import Recipe
 
 TITLE = "A training step"

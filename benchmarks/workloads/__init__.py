@@ -15,7 +15,8 @@ from rankcaffe.data.dataset import Dataset
 from rankcaffe.data.prepare import expected_data
 from rankcaffe.data.records import Chunk, Contents
 from rankcaffe.nets import surgery
-from rankcaffe.nets.generate import Job, generate
+from rankcaffe.nets.generate import generate
+from rankcaffe.nets.job import Job
 from rankcaffe.options import DataSpec, Recipe
 
 _SCRATCH = tempfile.TemporaryDirectory(prefix="rankcaffe-bench-")

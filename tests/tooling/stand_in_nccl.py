@@ -9,7 +9,7 @@ from unittest import mock
 import caffe
 
 import rankcaffe
-from rankcaffe.experiments import solvers
+from rankcaffe.training import solvers
 
 _follow, _build = solvers._follow, solvers._build
 

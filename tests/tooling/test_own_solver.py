@@ -1,14 +1,22 @@
+import csv
+import json
+import os
+import re
 import shutil
 from pathlib import Path
 
 import caffe
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from PIL import Image
 
 import rankcaffe
-from rankcaffe import RankcaffeError, Run
+from rankcaffe import DataSpec, RankcaffeError, Recipe, Run
+from rankcaffe.training import loop
 from support import synthetic
+from support.netkit import run_tool
 
 SOLVER = "base_lr: 0.1 lr_policy: 'fixed' max_iter: 30 random_seed: 3 snapshot_prefix: 'mine'\n"
 TESTING = "test_iter: 2 test_interval: 12\n"
@@ -100,3 +108,318 @@ def test_mistakes_are_found_before_a_run_is_made(cli, net, old, new, message):
     Path("solver.prototxt").write_text(f"net_param {{ {net} }} {SOLVER}".replace(old, new))
     assert message in cli("train", "--solver", "solver.prototxt", exit_code=1).stderr
     assert not Path("runs").exists()
+
+
+def write_solver(net, settings=SOLVER + TESTING, name="solver"):
+    Path(f"{name}-net.prototxt").write_text(net)
+    Path(f"{name}.prototxt").write_text(f"net: '{name}-net.prototxt' {settings}")
+    return f"{name}.prototxt"
+
+
+def both_phases(layer):
+    """`layer(split, rule)` writes a data layer."""
+    return "".join(layer(s, f"include {{ phase: {s.upper()} }}") for s in ("train", "test"))
+
+
+def reading(folder, transform="scale: 0.004", backend="LMDB"):
+    return both_phases(
+        lambda split, rule: (
+            f"""layer {{ name: 'in' type: 'Data' top: 'x' top: 'y' {rule}
+        transform_param {{ {transform} }}
+        data_param {{ source: '{folder}/{split}_lmdb' backend: {backend} batch_size: 10 }} }}"""
+        )
+    )
+
+
+def listing(folder, fields="", transform="scale: 0.004"):
+    for split in ("train", "test"):
+        files = sorted(folder.glob(f"{split}/*/*"), key=lambda file: file.name[::-1])
+        lines = [f"{file} {('cat', 'dog', 'owl').index(file.parent.name)}\n" for file in files]
+        Path(f"{split}.txt").write_text("".join(lines))
+    return both_phases(
+        lambda split, rule: (
+            f"""layer {{ name: 'in' type: 'ImageData' top: 'x' top: 'y' {rule}
+        transform_param {{ {transform} }}
+        image_data_param {{ source: '{split}.txt' batch_size: 4 {fields} }} }}"""
+        )
+    )
+
+
+def copy_databases(converted, folder):
+    """Without dataset.json, they are anybody's."""
+    for name in ("train_lmdb", "test_lmdb"):
+        shutil.copytree(converted / name, Path(folder, name), dirs_exist_ok=True)
+    return folder
+
+
+def unfinish(run):
+    Path(run, "result.json").unlink()
+
+
+def report_rows(folder):
+    with rankcaffe.write_report(folder).with_suffix(".csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_validation_and_test_go_by_their_names(cli, digits):
+    data = DataSpec("mnist", digits.source, validation=0.3)
+    recipe = Recipe("lenet", epochs=2, batch_size=20)
+    solver = rankcaffe.write_prototxt(data, recipe, out="nets")
+    printed = cli("train", "--solver", solver, "--out", "runs/own")
+    own, generated = Run.open("runs/own").result(), rankcaffe.train(data, recipe, out="generated")
+    assert "epoch 2: loss" in printed.stderr
+    assert f"validation accuracy {generated.validation_accuracy:.2%}" in printed.stdout
+    assert (own.test_samples, own.test_outputs) == (53, generated.test_outputs)
+    assert "validation_accuracy" in Run.open("runs/own").metrics()[0]
+    sizes = [rankcaffe.evaluate("runs/own", split=s).samples for s in ("train", "validation")]
+    assert sizes == [140, 60]
+    synthetic.write_idx(Path("other"), 10, 7)
+    assert rankcaffe.evaluate("runs/own", source="other").samples == 7
+
+
+def test_a_test_net_on_the_training_data_gives_no_test_accuracy(cli, digits):
+    copy_databases(digits.source, "db")
+    net = reading("db").replace("test_lmdb", "train_lmdb") + BODY
+    printed = cli("train", "--solver", write_solver(net), "--out", "run")
+    assert "train accuracy" in printed.stderr
+    assert "test accuracy" not in printed.output
+
+
+def test_rows_follow_the_content_of_the_net(digits):
+    net = reading(digits.source) + BODY
+    for seed in (3, 4):
+        settings = SOLVER.replace("seed: 3", f"seed: {seed}") + TESTING + f" display: {seed}"
+        rankcaffe.train_solver(write_solver(net, settings), out=f"runs/a{seed}")
+    edited = net.replace("num_output: 10", "num_output: 10 bias_term: false")
+    rankcaffe.train_solver(write_solver(edited), out="runs/b")
+    found = [(row["configuration"], row["test_accuracy_seeds"]) for row in report_rows("runs")]
+    assert found == [("no ip bias_term", "2"), ("ip bias_term false", "1")]
+
+
+def test_runs_on_other_data_at_the_same_path_are_not_compared(digits):
+    solver = write_solver(reading(copy_databases(digits.source, "db")) + BODY)
+    rankcaffe.train_solver(solver, out="runs/a")
+    synthetic.write_idx(Path("raw"), seed=9)
+    copy_databases(rankcaffe.prepare_data(DataSpec("mnist", "raw")).folder, "db")
+    rankcaffe.train_solver(solver, out="runs/b")
+    assert len({row["group"] for row in report_rows("runs")}) == 2
+
+
+@pytest.mark.parametrize("converted", [True, False])
+def test_resuming_refuses_changed_data_and_finds_the_original(digits, converted):
+    synthetic.write_idx(Path("raw"), seed=9)
+    other = rankcaffe.prepare_data(DataSpec("mnist", "raw")).folder
+    place = shutil.copytree if converted else copy_databases
+    solver = write_solver(reading(place(digits.source, "db")) + BODY)
+    result = rankcaffe.train_solver(solver, out="run")
+    unfinish("run")
+    Path("db").rename("moved")
+    place(other, "db")
+    for attempt in (
+        lambda: rankcaffe.resume("run"),
+        lambda: rankcaffe.train_solver(solver, out="run", resume_existing=True),
+    ):
+        with pytest.raises(RankcaffeError, match="the data has changed"):
+            attempt()
+    assert rankcaffe.resume("run", source="moved") == result
+    with pytest.raises(RankcaffeError, match="the data has changed"):
+        rankcaffe.evaluate("run")
+
+
+def test_resuming_with_the_whole_command_refuses_an_edited_net(cli, digits):
+    net = reading(digits.source) + BODY
+    command = ["train", "--solver", write_solver(net), "--resume", "run"]
+    first = cli(*command).stdout
+    unfinish("run")
+    assert cli(*command).stdout == first
+    write_solver(net.replace("0.004", "0.005"))
+    assert "the net or the solver has changed" in cli(*command, exit_code=1).stderr
+
+
+def test_a_listed_image_that_changes_during_training_stops_the_run(tmp_path, monkeypatch):
+    synthetic.write_folder(tmp_path / "in")
+    solver, step = write_solver(listing(Path("in")) + BODY), loop._Training._step
+
+    def step_then_paint(self):
+        step(self)
+        if self._checkpoint.iteration == 2:
+            Image.new("RGB", (20, 20)).save("black.png")
+            Path("black.png").rename("in/test/cat/000.png")
+
+    monkeypatch.setattr(loop._Training, "_step", step_then_paint)
+    with pytest.raises(RankcaffeError, match="the data has changed"):
+        rankcaffe.train_solver(solver, out="run")
+
+
+def assert_all_agree(run, files, channel_order=None):
+    """Caffe's test, predict and the export, image by image. Return the export's description."""
+    with np.load(Path(run, "predictions.npz")) as stored:
+        labels, predicted = stored["labels"], stored["predictions"]
+    predictions = rankcaffe.predict(run, files, channel_order=channel_order)
+    names = rankcaffe.evaluate(run).classes
+    found = np.array([[each.probabilities[name] for name in names] for each in predictions])
+    assert list(found.argmax(1)) == list(predicted)
+    loss = -np.log(found[np.arange(len(labels)), labels]).mean()
+    assert loss == pytest.approx(rankcaffe.evaluate(run).outputs["loss"], rel=1e-4)
+
+    rankcaffe.export_model(run, "net.onnx", raw_pixels=True, channel_order=channel_order)
+    told = {each.key: json.loads(each.value) for each in onnx.load("net.onnx").metadata_props}
+    session = onnxruntime.InferenceSession("net.onnx")
+    pixels = np.stack([np.asarray(Image.open(file)).transpose(2, 0, 1) for file in files])
+    if list(pixels.shape[1:]) == told["image_shape"]:
+        side = session.get_inputs()[0].shape[-1]
+        start = (pixels.shape[-1] - side) // 2
+        pixels = pixels[:, :: -1 if told["channel_order"] == "BGR" else 1]
+        cropped = pixels[..., start : start + side, start : start + side].astype(np.float32)
+        (exported,) = session.run(None, {"x": cropped})
+        np.testing.assert_allclose(exported, found, atol=1e-4)
+    return told
+
+
+# Weights that have barely learnt tell every mistake in the input.
+BRIEF = SOLVER.replace("0.1", "0.0001").replace("30", "2") + TESTING
+RANDOM_BODY = BODY.replace("num_output: 10", "num_output: 3 weight_filler { type: 'xavier' }")
+# The slice's other half sorts after `prob`.
+SECOND_OUTPUT = RANDOM_BODY.replace("bottom: 'x'", "bottom: 'half'").replace(
+    "layer { name: 'ip'",
+    """layer { name: 'cut' type: 'Slice' bottom: 'x' top: 'half' top: 'zzz'
+        slice_param { axis: 2 } } layer { name: 'ip'""",
+)
+
+
+@pytest.mark.parametrize("body", [RANDOM_BODY, SECOND_OUTPUT], ids=["one output", "two outputs"])
+def test_our_databases_behind_links_with_a_crop(animals, body):
+    Path("db").mkdir()
+    for name in ("train_lmdb", "test_lmdb"):
+        Path("db", name).symlink_to(animals[1].with_name("data") / name)
+    net = reading("db", "scale: 0.01 crop_size: 14 mean_value: [20, 90, 160]") + body
+    rankcaffe.train_solver(write_solver(net, BRIEF), out="run")
+    told = assert_all_agree("run", sorted(animals[1].glob("test/*/*")))
+    assert (told["channel_order"], told["classes"]) == ("RGB", ["cat", "dog", "owl"])
+
+
+def test_the_channel_order_of_other_databases_is_asked_for(cli, animals):
+    copy_databases(animals[1].with_name("data"), "db")
+    net = reading("db", "scale: 0.01 crop_size: 15") + RANDOM_BODY
+    rankcaffe.train_solver(write_solver(net, BRIEF), out="run")
+    files = sorted(animals[1].glob("test/*/*"))
+    assert "--channel-order" in cli("predict", "run", files[0], exit_code=1).stderr
+    assert "--channel-order" in cli("export", "run", "--out", "net.onnx").stderr
+    assert assert_all_agree("run", files, "rgb")["image_shape"] == [3, 20, 20]
+    assert rankcaffe.evaluate("run", split="train").samples == 30
+    assert rankcaffe.evaluate("run", source="db/train_lmdb").samples == 30
+
+
+@pytest.mark.parametrize("case", ["as they are", "resized", "of many sizes"])
+def test_image_lists(tmp_path, case):
+    synthetic.write_folder(tmp_path / "in")
+    if case == "of many sizes":
+        for at, file in enumerate(sorted(Path("in").glob("*/*/*"))):
+            Image.open(file).resize((20 + at % 5, 26 - at % 3)).save(file)
+    size = "new_height: 13 new_width: 17" * (case == "resized")
+    net = listing(Path("in"), size, "scale: 0.01 crop_size: 12") + RANDOM_BODY
+    result = rankcaffe.train_solver(write_solver(net, BRIEF), out="run")
+    files = [line.split()[0] for line in Path("test.txt").read_text().splitlines()]
+    if case == "of many sizes":
+        predictions = rankcaffe.predict("run", files)
+        labels = np.load("run/predictions.npz")["labels"]
+        chances = [each.probabilities[str(n)] for each, n in zip(predictions, labels, strict=True)]
+        assert -np.log(chances).mean() == pytest.approx(result.test_loss, rel=1e-4)
+    else:
+        assert assert_all_agree("run", files)["channel_order"] == "BGR"
+    assert rankcaffe.evaluate("run").outputs == result.test_outputs
+    assert rankcaffe.evaluate("run", source="train.txt").samples == 30
+
+
+@pytest.mark.parametrize("data", ["database", "list"])
+def test_sampling_at_test_scores_as_caffe_train_does(tmp_path, data):
+    synthetic.write_folder(tmp_path / "in", train=40, test=20)
+    rankcaffe.prepare_data(DataSpec("folder", "in"), "db")
+    dropout = """layer { name: 'drop' type: 'Dropout' bottom: 'x' top: 'kept'
+        dropout_param { sample_at_test: true } }"""
+    net = (reading("db") if data == "database" else listing(Path("in"))) + dropout
+    settings = f"{SOLVER} dropout_rate: '0.1' epoch_size: 40 test_interval: 10"
+    settings += f" test_iter: {2 if data == 'database' else 5}"
+    solver = write_solver(net + RANDOM_BODY.replace("bottom: 'x'", "bottom: 'kept'"), settings)
+    result = rankcaffe.train_solver(solver, out="run", learning_rate=1e-5)
+    Path(solver).write_text(Path(solver).read_text().replace("lr: 0.1", "lr: 1e-5"))
+    variables = os.environ | {"GLOG_minloglevel": "0"}
+    log = run_tool("caffe", "train", "--solver", solver, env=variables).stderr
+    caffes = [float(loss) for loss in re.findall(r"Test net output #\d: loss = (\S+)", log)]
+    ours = [row["test_loss"] for row in Run.open("run").metrics()]
+    assert ours == pytest.approx(caffes[1:], rel=1e-4)
+    assert rankcaffe.evaluate("run").outputs == result.test_outputs
+
+
+@pytest.mark.parametrize("layers", [2, 3], ids=["a loss alone", "an Accuracy layer"])
+def test_tied_scores_give_one_figure(cli, digits, layers):
+    body = "layer".join(BODY.split("layer")[: layers + 1])
+    solver = write_solver(reading(digits.source) + body, SOLVER.replace("0.1", "0") + TESTING)
+    for command in (["train", "--solver", solver, "--out"], ["eval"]):
+        lines = cli(*command, "run").stdout.splitlines()
+        figures = [line for line in lines if line.startswith("test") and "loss" not in line]
+        assert figures == ["test accuracy 0.00%"]
+    assert np.trace(rankcaffe.evaluate("run").confusion) == 0
+
+
+def test_layers_that_the_weights_leave_untrained_are_named(cli, digits):
+    rankcaffe.train_solver(write_solver(reading(digits.source) + BODY), out="first")
+    more = "layer { name: 'gain' type: 'Scale' bottom: 'x' top: 'scaled' }"
+    net = reading(digits.source) + more + BODY.replace("bottom: 'x'", "bottom: 'scaled'")
+    solver = write_solver(net, f"{BRIEF} weights: 'first/weights.caffemodel'")
+    printed = cli("train", "--solver", solver, "--out", "run")
+    assert "leaves these layers untrained: gain\n" in printed.stderr
+    assert "test accuracy 100.00%" in printed.stdout
+
+
+def test_other_data_and_its_mean_for_a_net_whose_own_are_missing(cli, digits):
+    solver = write_solver(reading("gone", "scale: 0.004 mean_file: 'gone/mean'", "LEVELDB") + BODY)
+    options = ["--source", digits.source, "--validation", "0.25", "--epochs", "3", "--seed", "8"]
+    printed = cli("train", "--solver", solver, *options, "--out", "run").stderr
+    assert "max_iter 45 (was 30)" in printed
+    run = Run.open("run")
+    assert (run.seed, run.result().epochs, run.result().test_samples) == (8, 3, 53)
+    assert run.result().validation_accuracy > 0.9
+    assert (run.folder / "mean.binaryproto").exists()
+    Path("solver-net.prototxt").write_text(reading("gone") + RANDOM_BODY)
+    failed = cli("train", "--solver", solver, *options, exit_code=1)
+    assert "mnist has 10 classes, but the net's ip has 3" in failed.stderr
+
+
+def test_a_sweep_compares_a_net_without_accuracy_by_its_loss(cli, tmp_path):
+    synthetic.write_folder(tmp_path / "in", train=12, test=15, side=8)
+    listing(Path("in"))
+    for split in ("train", "test"):
+        run_tool("convert_imageset", "--backend=leveldb", "./", f"{split}.txt", f"{split}_lmdb")
+    net = (
+        (reading(".", backend="LEVELDB").replace("size: 10", "size: 3"))
+        + """
+        layer { name: 'pool' type: 'Pooling' bottom: 'x' top: 'p' pooling_param { kernel_size: 8 } }
+        layer { name: 'ip' type: 'InnerProduct' bottom: 'p' top: 'ip'
+            inner_product_param { num_output: 1 weight_filler { type: 'xavier' } } }
+        layer { name: 'error' type: 'EuclideanLoss' bottom: 'ip' bottom: 'y' top: 'error' }"""
+    )
+    Path("sweep.toml").write_text(
+        f"seeds = [1, 2]\n[options]\nsolver = '{write_solver(net)}'\n"
+        "[[grid]]\n[[grid]]\npool = ['max', 'rankave']"
+    )
+    printed = cli("sweep", "sweep.toml", "--out", "out")
+    assert "'max' and 'as written' train the same" in printed.stderr
+    rows = report_rows("out")
+    assert [(row["configuration"], row["measure"]) for row in rows] == [
+        ("as written", "loss"),
+        ("rankave", "loss"),
+    ]
+    errors = [
+        [
+            Run.open(run).result().test_outputs["error"]
+            for run in sorted(Path("out/runs").iterdir())
+            if Run.open(run).options.get("pool") == pool
+        ]
+        for pool in (None, "rankave")
+    ]
+    assert float(rows[1]["test_difference_mean"]) == pytest.approx(np.diff(np.mean(errors, 1))[0])
+    assert "| test loss |" in Path("out/report.md").read_text()
+    assert (
+        "LevelDB" in cli("sweep", "sweep.toml", "--out", "out", "--jobs", "2", exit_code=1).stderr
+    )

@@ -13,10 +13,13 @@ from scipy import stats
 
 import rankcaffe
 from rankcaffe import Result, Run
-from rankcaffe.experiments.run import save_failure
-from rankcaffe.report.estimates import estimate, holm
-from rankcaffe.sweeps.plan import Plan
+from rankcaffe.report.estimates import Tested as OnTestSet
+from rankcaffe.report.estimates import difference_on_test_set, estimate, holm, mean_on_test_set
+from rankcaffe.runs.plan import Plan
+from rankcaffe.runs.run import save_failure
+from rankcaffe.runs.scoring import Samples
 
+IMAGES = 1_000_000
 NAME = "=1+<b>$x$|y"
 # By select_num: validation and test accuracy for each seed. None diverged.
 SCORES = {
@@ -41,14 +44,31 @@ def report(tmp_path_factory):
             }
             options |= {"select_num": select_num, "seed": seed}
             trials[name := f"runs/{select_num}-{seed}"] = options
-            run = Run(folder / name, options, seed, 1, Fraction(5), None, None, environment)
+            run = Run(
+                folder / name,
+                options,
+                seed,
+                1,
+                Fraction(5),
+                None,
+                None,
+                environment,
+                "data",
+                str(select_num),
+                Fraction(5),
+                "validation",
+            )
             run.create(lambda: None)
             if scores is None:
                 save_failure(run.folder, "diverged", "loss is <nan>")
                 continue
             row = {"train_loss": 1.0, "validation_accuracy": scores[0], "dropout_rate": 0.5}
             run.save_metrics([{"epoch": epoch, **row} for epoch in (1, 2)])
-            Result(run.folder, scores[1], 100, {}, scores[0], 1.0, 2, 10, 3.0, {}, seed).save()
+            # So large a test set adds no noise of its own, which leaves Student's t.
+            labels = np.zeros(IMAGES, np.int8)
+            wrong = (np.arange(IMAGES) >= round(scores[1] * IMAGES)).astype(np.int8)
+            Samples(labels, wrong, *np.empty((3, 0))).save(run.folder)
+            Result(run.folder, scores[1], IMAGES, {}, scores[0], 1.0, 2, 10, 3.0, {}, seed).save()
     Plan(NAME, {"select_num": 1}, dict(reversed(trials.items()))).save(folder)
     rankcaffe.write_report(folder)
     return folder
@@ -64,10 +84,11 @@ def test_figures_match_scipy_and_the_choice_ignores_the_test_set(report):
     assert [n for n, row in rows.items() if row["baseline"] == "True"] == [1]
     # 3 is best on test, and 4 on the validation of its surviving seeds.
     assert [n for n, row in rows.items() if row["chosen"] == "True"] == [2]
-    paired = stats.ttest_rel(*([test for _, test in SCORES[n]] for n in (2, 1)))
-    found = [float(rows[2][f"test_difference_{end}"]) for end in ("low", "high")]
-    assert found == pytest.approx(paired.confidence_interval())
-    assert float(rows[2]["p_holm"]) == pytest.approx(3 * paired.pvalue)
+    paired = stats.ttest_rel(*([test for _, test in SCORES[n]] for n in (3, 1)))
+    found = [float(rows[3][f"test_difference_{end}"]) for end in ("low", "high")]
+    assert found == pytest.approx(paired.confidence_interval(), abs=1e-3)
+    # 2 has the smallest p, so Holm's factor is 2 here.
+    assert float(rows[3]["p_holm"]) == pytest.approx(2 * paired.pvalue, rel=0.05)
     assert float(rows[4]["test_difference_mean"]) == pytest.approx(0.02)  # Seeds 1 and 2 only.
     assert len(rows_of(report / "trials.csv")) == 12
 
@@ -107,3 +128,70 @@ def test_estimates_are_students(values):
 def test_holm():
     adjusted = holm([0.04, None, 0.01, 0.03, 0.6])
     assert adjusted == pytest.approx([0.09, None, 0.04, 0.09, 0.6])
+
+
+def on_images(*hits_by_seed):
+    return {
+        seed: OnTestSet(np.mean(hits), np.array(hits, float))
+        for seed, hits in enumerate(hits_by_seed)
+    }
+
+
+@pytest.mark.parametrize(("won", "lost"), [(5, 0), (9, 1), (30, 18), (0, 12)])
+def test_without_noise_from_the_seeds_p_is_mcnemars(won, lost):
+    both = [1] * (238 - won - lost)
+    ours, theirs = [*[1] * won, *[0] * lost, *both], [*[0] * won, *[1] * lost, *both]
+    found = difference_on_test_set(on_images(*[ours] * 3), on_images(*[theirs] * 3))
+    exact = stats.binomtest(won, won + lost).pvalue
+    assert found.p_value == pytest.approx(exact, rel=0.1, abs=5e-4)
+    assert (found.interval[0] <= 0 <= found.interval[1]) == (exact > 0.05)
+
+
+@pytest.mark.parametrize("right", [119, 230, 238])
+def test_without_noise_from_the_seeds_the_interval_is_jeffreys(right):
+    found = mean_on_test_set(list(on_images(*[np.arange(238) < right] * 3).values()))
+    expected = stats.beta(right + 0.5, 238 - right + 0.5).interval(0.95)
+    assert found.interval == pytest.approx(expected, abs=2e-3)
+
+
+def test_equally_good_methods_seldom_differ_though_each_suits_other_images():
+    random, ours, seeds_alone = np.random.default_rng(0), 0, 0
+    for _ in range(100):
+        ease = random.normal(1, 1, 238)
+        methods = [ease + random.normal(0, 0.5, 238) for _ in range(2)]
+        runs = [on_images(*(each + random.normal(0, 0.1, (5, 238)) > 0)) for each in methods]
+        ours += difference_on_test_set(*runs).p_value < 0.05
+        seeds_alone += (
+            estimate([runs[0][s].value - runs[1][s].value for s in range(5)]).p_value < 0.05
+        )
+    assert ours <= 8
+    assert seeds_alone > 30
+
+
+def test_a_loss_is_compared_batch_by_batch():
+    base, gaps = np.random.default_rng(0).normal(1, 0.3, (2, 12))
+    runs = [
+        dict.fromkeys((1, 2), OnTestSet(losses.mean(), losses, np.full(12, 10.0)))
+        for losses in (base + gaps - 0.85, base)
+    ]
+    found, expected = difference_on_test_set(*runs), stats.ttest_rel(base + gaps - 0.85, base)
+    assert found.interval == pytest.approx(tuple(expected.confidence_interval()), abs=1e-3)
+
+
+def test_rows_with_seeds_of_their_own_are_compared_unpaired():
+    ours, theirs = (on_images(*[np.arange(500) < n + d for d in (0, 4, 8)]) for n in (450, 350))
+    found = difference_on_test_set(ours, {seed + 10: run for seed, run in theirs.items()})
+    assert found.mean == pytest.approx(0.2)
+    assert 0 < found.interval[0] < 0.2 < found.interval[1]
+
+
+def test_no_run_is_left_out_unmentioned(cli, animals):
+    for name in ("one", "deeper/copy", "damaged"):
+        shutil.copytree(animals[0], f"runs/{name}")
+    Path("runs/damaged/run.json").write_text("{")
+    Path("runs/deeper/loop").symlink_to("..")
+    printed = cli("report", "runs").stderr
+    for text in (printed, *(Path("runs", n).read_text() for n in ("report.md", "report.html"))):
+        assert "one: it repeats deeper/copy" in text
+        assert "damaged: " in text
+    assert len(rows_of(Path("runs/trials.csv"))) == 3

@@ -15,9 +15,11 @@ from hypothesis import strategies as st
 import rankcaffe
 from rankcaffe import DataSpec, RankcaffeError, Recipe, Run
 from rankcaffe.options import HEADS, POOLS, to_values
+from rankcaffe.runs.plan import Plan
 from rankcaffe.sweeps.executors import LocalExecutor
 from rankcaffe.sweeps.grid import read_grid
-from rankcaffe.sweeps.plan import Plan
+from rankcaffe.sweeps.trial import run_trial
+from support import synthetic
 
 ROOT = Path(__file__).parents[2]
 
@@ -84,6 +86,8 @@ def test_any_value_gives_a_grid_or_names_the_file(table, key, value):
         ("[grid]\nhead = ['dense', 'drop']\n[baseline]\npool = 'max'", "must match one"),
         (f"[grid]\ncrop = {[*range(1, 200)]}\nepochs = {[*range(1, 200)]}", "limit of 10,000"),
         ("[grid\n", "line 7"),
+        ("[grid]\np_a = 0.3\np-a = 0.7", "p_a and p-a are the same option"),
+        ("solver = 'mine.prototxt'", "give arch or solver, not both"),
     ],
 )
 def test_a_bad_sweep_trains_nothing(digits, text, message):
@@ -175,3 +179,28 @@ def test_a_dask_cluster_finishes_after_losing_a_worker(digits):
         statuses = running.result(timeout=180)
     assert list(statuses.values()) == ["finished"] * 2
     assert all(Run.open(folder).result().epochs == 12 for folder in statuses)
+
+
+def test_an_axis_without_effect_is_pointed_out(cli, digits):
+    text = "p_a = 0.3\n[grid]\npool = ['max', 'ave']\nselect_num = [2, 3]\nbatch_size = [500, 600]"
+    ended = cli("sweep", write_sweep(digits, text), "--out", "out", "--check")
+    idle = [line.split()[0] for line in ended.stderr.splitlines() if "has no effect" in line]
+    assert idle == ["p_a", "select_num", "batch_size"]  # Both batches exceed the 180 images.
+    assert "2 trials" in ended.stdout
+
+
+def test_a_trial_refuses_data_that_changed_during_the_sweep(tmp_path, monkeypatch):
+    def convert(seed):
+        synthetic.write_idx(tmp_path / "in", seed=seed)
+        rankcaffe.prepare_data(DataSpec("mnist", "in", validation=0.1), "data")
+
+    def convert_then_run(*arguments):
+        convert(5)
+        return run_trial(*arguments)
+
+    convert(0)
+    monkeypatch.setattr("rankcaffe.sweeps.executors.run_trial", convert_then_run)
+    statuses = rankcaffe.run_sweep(write_sweep(DataSpec("mnist", "data"), ""), "out")
+    ((folder, status),) = statuses.items()
+    assert status == "failed"
+    assert "changed since the sweep began" in (folder / "failure.json").read_text()

@@ -13,9 +13,9 @@ import pytest
 
 import rankcaffe
 from rankcaffe import DataSpec, RankcaffeError, Recipe, Run, TrainingStopped
-from rankcaffe.experiments import loop
 from rankcaffe.files import locked
 from rankcaffe.options import ARCHITECTURES, to_values
+from rankcaffe.training import loop
 from support import synthetic
 
 QUICK = Recipe("lenet", epochs=1)
@@ -56,6 +56,7 @@ def test_a_run_folder(digits):
     assert {path.name for path in Path("run").glob("[!.]*")} == {
         *("run.json", "train_test.prototxt", "solver.prototxt", "deploy.prototxt", "train.log"),
         *("checkpoint.json", "snapshots", "metrics.csv", "weights.caffemodel", "result.json"),
+        "predictions.npz",
     }
     assert len(list(Path("run/snapshots").iterdir())) == 2
     run = Run.open("run")
@@ -150,6 +151,58 @@ def test_divergence_is_an_error_and_gives_no_result(digits):
 
 def test_a_run_from_a_later_release_is_refused(animals):
     path = Path(shutil.copytree(animals[0], "run"), "run.json")
-    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
-    with pytest.raises(RankcaffeError, match="format 2"):
+    path.write_text(path.read_text().replace('"format": 2', '"format": 3'))
+    with pytest.raises(RankcaffeError, match="format 3"):
         rankcaffe.evaluate("run")
+
+
+def test_a_run_keeps_the_data_that_it_started_on(tmp_path, monkeypatch):
+    synthetic.write_idx(tmp_path / "in")
+    synthetic.write_idx(tmp_path / "other", 300, 31, seed=5)
+    rankcaffe.prepare_data(DataSpec("mnist", "in", validation=0.2))
+    recipe = Recipe("lenet", epochs=2, batch_size=20)
+    rankcaffe.train("mnist", recipe, out="undisturbed")
+    step = loop._Training._step
+
+    def convert_again_then_step(self):
+        if self._checkpoint.iteration == 1:
+            rankcaffe.prepare_data(DataSpec("mnist", "other", validation=0.5))
+        step(self)
+
+    monkeypatch.setattr(loop._Training, "_step", convert_again_then_step)
+    assert rankcaffe.train("mnist", recipe, out="run").test_samples == 53
+    assert outcome("run") == outcome("undisturbed")
+    with pytest.raises(RankcaffeError, match="the data has changed"):
+        rankcaffe.evaluate("run")
+
+
+def test_a_run_prints_and_records_the_data_that_it_found(cli, tmp_path):
+    synthetic.write_idx(tmp_path / "in", side=20)
+    cli("data", "mnist", "--source", "in", "--size", "16", "--validation", "0.9")
+    printed = cli("train", "mnist", "--arch", "lenet", "--epochs", "1", "--out", "run").stderr
+    assert "20 train, 180 validation, 53 test images of 1 x 16 x 16" in printed
+    options = Run.open("run").options
+    assert (options["size"], options["validation"]) == (16, 0.9)
+
+
+def test_commas_in_the_paths_of_a_net_with_initial_weights(tmp_path):
+    synthetic.write_folder(tmp_path / "in", train=3, test=3, side=8)
+    data = rankcaffe.prepare_data(DataSpec("folder", "in"), "a, b")
+    run = rankcaffe.train(DataSpec("folder", "a, b"), Recipe("nin", epochs=1), out="c,d").folder
+    trained, fitted = (
+        caffe.Net(run / "deploy.prototxt", caffe.TEST, weights=file).params["whiten"][0].data
+        for file in (run / "weights.caffemodel", data.folder / "whitening.caffemodel")
+    )
+    assert fitted.any()
+    assert (trained == fitted).all()
+
+
+def test_what_a_user_shares_names_no_folder(cli, digits, animals):
+    own = rankcaffe.train(digits, QUICK, out="run").folder
+    cli("export", own, "--format", "caffe", "--out", "stock")
+    cli("export", animals[0], "--out", "net.onnx")
+    shared = [*Path("stock").iterdir(), Path("net.onnx")]
+    shared += [file for run in (own, animals[0]) for file in run.rglob("*.caffemodel")]
+    assert len(shared) == 8
+    for file in shared:
+        assert own.parents[1].name.encode() not in file.read_bytes(), file

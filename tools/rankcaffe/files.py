@@ -12,8 +12,8 @@ from typing import Any
 
 from rankcaffe.errors import RankcaffeError
 
-# Of run.json, checkpoint.json, result.json and sweep.json.
-FORMAT_VERSION = 1
+# Of the JSON files of runs and sweeps.
+FORMAT_VERSION = 2
 
 
 def flush_to_disk(path: Path) -> None:
@@ -57,9 +57,14 @@ def read_versioned(path: Path, newest: int) -> tuple[int, dict[str, Any]]:
     return version, content
 
 
-def short_hash(value: Any) -> str:
+def short_hash(value: object) -> str:
     """Name a JSON value in a folder's name."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def visible_entries(folder: Path) -> list[Path]:

@@ -27,7 +27,11 @@ POOLS = (
 )
 HEADS = ("dense", "dropout", "drop", "gaussian", "fixed")
 SPLITS = ("train", "validation", "test")
+CHANNEL_ORDERS = ("rgb", "bgr")
 MAX_IMAGE_SIDE = 1024
+_ARCHITECTURE_DEFAULTS = {"arch": "paper", "pool": "max", "seed": 1}
+
+Values = dict[str, Any]  # Options by name, as JSON or TOML holds them.
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,11 @@ def _option(default: Any, kind: type, help: str, **limits: Any) -> Any:
     return dataclasses.field(default=default, metadata={"option": Option(kind, help, **limits)})
 
 
-def options_of(group: Any) -> dict[str, Option]:
+def options_of(group: type) -> dict[str, Option]:
     return {field.name: field.metadata["option"] for field in dataclasses.fields(group)}
 
 
-def _canonicalise(group: Any) -> None:
+def _canonicalise(group: "DataSpec | Recipe") -> None:
     for field in dataclasses.fields(group):
         value = getattr(group, field.name)
         if value is not None or field.default is not None:
@@ -128,10 +132,14 @@ def as_data_spec(data: str | DataSpec) -> DataSpec:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Which net to train, and how. None leaves the choice to the architecture."""
+    """Which net to train, and how. None leaves the choice to the architecture or the solver."""
 
-    arch: str = _option("paper", str, "The architecture.", choices=ARCHITECTURES)
-    pool: str = _option("max", str, "The pooling method.", choices=POOLS)
+    arch: str | None = _option(
+        None, str, "The architecture (default: paper).", choices=ARCHITECTURES
+    )
+    pool: str | None = _option(
+        None, str, "The pooling method (default: max, or the solver's).", choices=POOLS
+    )
     select_num: int | None = _option(
         None, int, "rankave: how many of the largest cells to average.", interval="[1, 1000000]"
     )
@@ -154,10 +162,32 @@ class Recipe:
         None, int, "Train on random crops of this side.", interval=f"[1, {MAX_IMAGE_SIDE}]"
     )
     mirror: bool = _option(False, bool, "Flip half of the training images.")
-    seed: int = _option(1, int, "Seeds weights, order and masks.", interval="[0, 2000000000]")
+    seed: int | None = _option(
+        None,
+        int,
+        "Seeds weights, order and masks (default: 1, or the solver's).",
+        interval="[0, 2000000000]",
+    )
+    solver: Path | None = _option(  # noqa: RUF009
+        None, Path, "Your own solver file, in place of an architecture."
+    )
+    pool_layers: str | None = _option(
+        None, str, "The layers that --pool replaces, as in pool1,pool3 (default: the local ones)."
+    )
+    head_layers: str | None = _option(
+        None, str, "The dense layers that --head replaces (default: the hidden ones)."
+    )
 
     def __post_init__(self) -> None:
         _canonicalise(self)
+        if self.solver and self.arch:
+            raise RankcaffeError("give arch or solver, not both")
+        for name, default in _ARCHITECTURE_DEFAULTS.items():
+            if self.solver is None and getattr(self, name) is None:
+                object.__setattr__(self, name, default)
+        for name in ("pool_layers", "head_layers"):
+            if (text := getattr(self, name)) is not None:
+                object.__setattr__(self, name, ",".join(layer_names(text, name)))
         if self.dropout_schedule is None:
             return
         if self.drop_rate is not None:
@@ -168,21 +198,40 @@ class Recipe:
             )
 
 
-def to_values(*groups: DataSpec | Recipe) -> dict[str, Any]:
+def layer_names(text: str, option: str = "layers") -> list[str]:
+    names = sorted({name.strip() for name in text.split(",")})
+    if "" in names:
+        raise RankcaffeError(f"{option} must be names with commas between them, not {text!r}")
+    return names
+
+
+def to_values(*groups: DataSpec | Recipe | None) -> Values:
     """Return the options that are set, as JSON values."""
     return {
         name: str(value.absolute()) if isinstance(value, Path) else value
-        for group in groups
+        for group in filter(None, groups)
         for name, value in vars(group).items()
         if value is not None
     }
 
 
-def from_values(values: Mapping[str, Any]) -> tuple[DataSpec, Recipe]:
-    """The inverse of to_values; it takes `select-num` for `select_num` too."""
+def with_plain_keys(values: Mapping[str, Any]) -> Values:
+    """Take `P-A` for `p_a`, but not both."""
+    keys: dict[str, str] = {}
+    for key in values:
+        earlier = keys.setdefault(key.lower().replace("-", "_"), key)
+        if earlier != key:
+            raise RankcaffeError(f"{earlier} and {key} are the same option: give one of them")
+    return {plain: values[key] for plain, key in keys.items()}
+
+
+def split_values(values: Mapping[str, Any]) -> tuple[Values, Recipe]:
+    """Return the options of a DataSpec, which may lack the data set's name, and the recipe."""
     known = [*options_of(DataSpec), *options_of(Recipe)]
-    named = {choose("option", key.replace("-", "_"), known): values[key] for key in values}
-    if "dataset" not in named:
-        raise RankcaffeError(f"no dataset is given: choose from {', '.join(DATASETS)}")
-    data = {name: named.pop(name) for name in options_of(DataSpec) if name in named}
-    return DataSpec(**data), Recipe(**named)
+    named = {choose("option", key, known): value for key, value in with_plain_keys(values).items()}
+    data = {
+        name: option.checked(name, value)
+        for name, option in options_of(DataSpec).items()
+        if (value := named.pop(name, None)) is not None
+    }
+    return data, Recipe(**named)

@@ -11,7 +11,7 @@ import rankcaffe
 from rankcaffe.cli import output
 from rankcaffe.cli.wiring import Command, plain_errors, with_options
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.options import DATASETS, SPLITS, DataSpec, Recipe, from_values
+from rankcaffe.options import DATASETS, SPLITS, DataSpec, Recipe, Values
 
 app = typer.Typer(
     help="Caffe with rank-based pooling, PerNodeDrop and scheduled dropout.",
@@ -26,6 +26,9 @@ app = typer.Typer(
 _NAME = Argument(metavar="NAME", help=f"The data set: {', '.join(DATASETS)}.")
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 Device = Annotated[str, Option(help="auto, cpu, gpu, gpu:1, gpu:0,1 or gpu:all.")]
+ChannelOrder = Annotated[
+    str | None, Option(help="rgb or bgr: the order in a database that rankcaffe did not convert.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -47,14 +50,13 @@ def data(
 @_command("prototxt")
 @with_options(Recipe, DataSpec)
 def prototxt(
-    name: Annotated[str, _NAME],
     out: Annotated[Path, Option(help="The folder to write.")],
+    name: Annotated[str | None, _NAME] = None,
     device: Device = "auto",
-    **options: Any,
+    **options: object,
 ) -> None:
     """Write a net and a solver for `caffe train`."""
-    spec, recipe = from_values({"dataset": name, **options})
-    print(rankcaffe.write_prototxt(spec, recipe, out=out, device=device))
+    print(rankcaffe.write_prototxt(*_data_and_recipe(name, options), out=out, device=device))
 
 
 @_command("train")
@@ -62,36 +64,37 @@ def prototxt(
 def train(
     name: Annotated[str | None, _NAME] = None,
     out: Annotated[Path | None, Option(help="The run's folder.  [default: under runs/]")] = None,
-    solver: Annotated[Path | None, Option(help="Train from your own solver file.")] = None,
     resume: Annotated[
-        Path | None, Option(help="Continue this run. With NAME, start it if it is not there.")
+        Path | None,
+        Option(help="Continue this run. With NAME or --solver, start it if it is not there."),
     ] = None,
     device: Device = "auto",
     **options: Any,
 ) -> None:
     """Train a net and print its test accuracy."""
-    if resume and (out or solver):
-        raise RankcaffeError("--resume names the run: leave out --out and --solver")
-    if solver:
-        _refuse([name, *options] if name else list(options), "--solver")
-        result = rankcaffe.train_solver(solver, out=out, device=device)
-    elif name:
-        spec, recipe = from_values({"dataset": name, **options})
+    if resume and out:
+        raise RankcaffeError("--resume names the run: leave out --out")
+    if resume and not name and "solver" not in options:
+        source = options.pop("source", None)
+        if options:
+            raise RankcaffeError(
+                f"--resume takes its settings from the run: leave out {', '.join(options)}"
+            )
+        result = rankcaffe.resume(resume, source=source, device=device)
+    else:
+        spec, recipe = _data_and_recipe(name, options)
         result = rankcaffe.train(
             spec, recipe, out=resume or out, device=device, resume_existing=bool(resume)
         )
-    elif resume:
-        source = options.pop("source", None)
-        _refuse(list(options), "--resume")
-        result = rankcaffe.resume(resume, source=source, device=device)
-    else:
-        raise RankcaffeError(f"give a data set ({', '.join(DATASETS)}), --solver or --resume")
     output.result(result)
 
 
-def _refuse(given: list[str], flag: str) -> None:
-    if given:
-        raise RankcaffeError(f"{flag} takes its settings from files: leave out {', '.join(given)}")
+def _data_and_recipe(name: str | None, options: Values) -> tuple[DataSpec | None, Recipe]:
+    from rankcaffe.training.preparation import read_options  # It imports Caffe.
+
+    if not name and "solver" not in options:
+        raise RankcaffeError(f"give a data set ({', '.join(DATASETS)}) or --solver")
+    return read_options({"dataset": name, **options})
 
 
 @_command("eval")
@@ -113,11 +116,14 @@ def predict(
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files.")],
     samples: Annotated[int, Option(help="Monte Carlo passes, to measure uncertainty.")] = 0,
     top: Annotated[int, Option(min=1, help="How many classes to show.")] = 3,
+    channel_order: ChannelOrder = None,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Classify images with a run's model."""
-    predictions = rankcaffe.predict(run, images, samples=samples, device=device)
+    predictions = rankcaffe.predict(
+        run, images, samples=samples, device=device, channel_order=channel_order
+    )
     if as_json:
         output.as_json(predictions)
     else:
@@ -165,9 +171,19 @@ def export(
     raw_pixels: Annotated[
         bool, Option("--raw-pixels", help="onnx: put the mean and the scale inside the model.")
     ] = False,
+    channel_order: ChannelOrder = None,
 ) -> None:
     """Write a model that runs without this fork."""
-    print(rankcaffe.export_model(model, out, format=format, weights=weights, raw_pixels=raw_pixels))
+    print(
+        rankcaffe.export_model(
+            model,
+            out,
+            format=format,
+            weights=weights,
+            raw_pixels=raw_pixels,
+            channel_order=channel_order,
+        )
+    )
 
 
 @_command("info")

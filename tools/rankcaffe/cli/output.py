@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rankcaffe import Dataset, Evaluation, Prediction, Result
@@ -12,11 +13,11 @@ if TYPE_CHECKING:
 _MOST_MATRIX_COLUMNS = 20
 
 
-def as_json(value: Any) -> None:
+def as_json(value: object) -> None:
     print(json.dumps(value, default=vars, ensure_ascii=False))
 
 
-def environment(values: dict[str, Any]) -> None:
+def environment(values: dict[str, object]) -> None:
     for name, value in values.items():
         if isinstance(value, dict):
             value = ", ".join(f"{key} {setting}" for key, setting in value.items())
@@ -34,6 +35,8 @@ def dataset(data: Dataset) -> None:
 def result(run: Result) -> None:
     if run.validation_accuracy is not None:
         print(f"validation accuracy {run.validation_accuracy:.2%}")
+    elif run.validation_loss is not None:
+        print(f"validation loss {run.validation_loss:.4g}")
     _scores("test", run.test_accuracy, run.test_outputs)
     print(f"saved in {run.folder}")
 
@@ -83,6 +86,6 @@ def predictions(results: list[Prediction], top: int) -> None:
         print(f"{each.image}: {', '.join(cells)}")
 
 
-def statuses(by_trial: dict[Any, str]) -> None:
+def statuses(by_trial: dict[Path, str]) -> None:
     counts = ", ".join(f"{count} {status}" for status, count in Counter(by_trial.values()).items())
     print(f"{len(by_trial)} trials: {counts}")

@@ -5,7 +5,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -29,7 +29,7 @@ def with_options(*groups: type) -> Callable[[Command], Command]:
         names = {parameter.name for parameter in added}
 
         @functools.wraps(command)
-        def given_only(**values: Any) -> None:
+        def given_only(**values: object) -> None:
             command(**{k: v for k, v in values.items() if v is not None or k not in names})
 
         given_only.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
@@ -39,13 +39,11 @@ def with_options(*groups: type) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parameter(group: type, field: dataclasses.Field[Any]) -> inspect.Parameter:
+def _parameter(group: type, field: dataclasses.Field[object]) -> inspect.Parameter:
     option = options_of(group)[field.name]
     text = option.help
     if option.choices:
         text += f" One of {', '.join(option.choices)}."
-    if field.default:
-        text += f"  [default: {field.default}]"
     flag = typer.Option(f"--{field.name.replace('_', '-')}", help=text)
     annotation = Annotated[option.kind | None, flag]  # type: ignore[name-defined]
     return inspect.Parameter(
@@ -55,7 +53,7 @@ def _parameter(group: type, field: dataclasses.Field[Any]) -> inspect.Parameter:
 
 def plain_errors(command: Command) -> Command:
     @functools.wraps(command)
-    def guarded(**values: Any) -> None:
+    def guarded(**values: object) -> None:
         try:
             command(**values)
         except TrainingStopped as stop:

@@ -5,10 +5,10 @@ from importlib.metadata import version
 import onnx
 from onnx import helper
 
-from rankcaffe.experiments.model import Preprocessing
 from rankcaffe.export.onnx_graph import Graph
 from rankcaffe.export.onnx_layers import TRANSLATIONS
 from rankcaffe.export.trained import InexpressibleError, TrainedNet
+from rankcaffe.runs.model import Preprocessing
 
 _OPSET = 18
 _IR_VERSION = 8  # The oldest that has this opset, so that older runtimes load the file.
@@ -28,7 +28,7 @@ def to_onnx(trained: TrainedNet, metadata: dict[str, str], prepare: Preprocessin
         graph.scope = layer.name
         tops = TRANSLATIONS[layer.type](graph, layer, trained, *(values[b] for b in layer.bottom))
         values |= zip(layer.top, [tops] if isinstance(tops, str) else tops, strict=True)
-    outputs = {name: f"{name}_out" if name in net.inputs else name for name in net.outputs}
+    outputs = {name: f"{name}_out" if name in net.inputs else name for name in trained.outputs}
     graph.nodes += [helper.make_node("Identity", [values[b]], [n]) for b, n in outputs.items()]
 
     def declared(blob: str, name: str) -> onnx.ValueInfoProto:

@@ -2,34 +2,34 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from caffe.proto import caffe_pb2
+from caffe.proto.caffe_pb2 import BlobShape, ConvolutionParameter, LayerParameter, NetParameter
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from rankcaffe.export.trained import InexpressibleError, TrainedNet
 from rankcaffe.export.windows import method_name, pooling_windows
 from rankcaffe.nets import surgery
 
-_Layers = Iterator[tuple[Any, list[NDArray[np.float32]]]]
+_Layers = Iterator[tuple[LayerParameter, list[NDArray[np.float32]]]]
 _FIRST_OWN_FIELD = 1000
 
 
-def to_stock(trained: TrainedNet) -> tuple[Any, Any]:
+def to_stock(trained: TrainedNet) -> tuple[NetParameter, NetParameter]:
     """Return the deploy net, and the same net with its weights."""
-    deploy, model = (caffe_pb2.NetParameter(name=trained.definition.name) for _ in range(2))
+    deploy, model = (NetParameter(name=trained.definition.name) for _ in range(2))
     for original in trained.definition.layer:
         for layer, blobs in _stock_layers(surgery.copy(original), trained):
             _clear_own_fields(layer)
             deploy.layer.append(layer)
             for blob in blobs:
-                layer.blobs.add(shape={"dim": blob.shape}, data=blob.ravel().tolist())
+                layer.blobs.add(shape=BlobShape(dim=blob.shape), data=blob.ravel().tolist())
             model.layer.append(layer)
     return deploy, model
 
 
-def _stock_layers(layer: Any, trained: TrainedNet) -> _Layers:
+def _stock_layers(layer: LayerParameter, trained: TrainedNet) -> _Layers:
     blobs = trained.weights(layer)
     if layer.type == "Pooling":
         yield from _pooling(layer, trained)
@@ -42,7 +42,7 @@ def _stock_layers(layer: Any, trained: TrainedNet) -> _Layers:
     yield layer, blobs
 
 
-def _pooling(layer: Any, trained: TrainedNet) -> _Layers:
+def _pooling(layer: LayerParameter, trained: TrainedNet) -> _Layers:
     fields, method, windows = (
         layer.pooling_param,
         method_name(layer),
@@ -82,11 +82,11 @@ def _pooling(layer: Any, trained: TrainedNet) -> _Layers:
     # A convolution that picks its top left cell cuts off the surplus row and column.
     picker = np.zeros((channels, 1, 1 + surplus[0], 1 + surplus[1]), np.float32)
     picker[:, :, 0, 0] = 1
-    crop = caffe_pb2.LayerParameter(
+    crop = LayerParameter(
         name=f"{layer.name}_crop", type="Convolution", bottom=layer.top, top=[top]
     )
     crop.convolution_param.MergeFrom(
-        caffe_pb2.ConvolutionParameter(
+        ConvolutionParameter(
             num_output=channels,
             group=channels,
             bias_term=False,
@@ -98,10 +98,10 @@ def _pooling(layer: Any, trained: TrainedNet) -> _Layers:
     yield crop, [picker]
 
 
-def _clear_own_fields(message: Any) -> None:
+def _clear_own_fields(message: Message) -> None:
     for field, value in message.ListFields():
         if field.number >= _FIRST_OWN_FIELD:
             message.ClearField(field.name)
         elif field.message_type:
-            for part in [value] if hasattr(value, "ListFields") else value:
+            for part in [value] if isinstance(value, Message) else value:
                 _clear_own_fields(part)

@@ -1,9 +1,9 @@
 """Where a pooling layer's windows lie."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from caffe.proto.caffe_pb2 import LayerParameter
 from numpy.typing import NDArray
 
 from rankcaffe.export.trained import TrainedNet
@@ -60,7 +60,7 @@ class Windows:
         return cells.reshape(rows.windows, columns.windows, -1)
 
 
-def pooling_windows(layer: Any, trained: TrainedNet) -> Windows:
+def pooling_windows(layer: LayerParameter, trained: TrainedNet) -> Windows:
     fields = layer.pooling_param
     sizes, counts = trained.shape(layer.bottom[0])[2:], trained.shape(layer.top[0])[2:]
     return Windows(
@@ -79,5 +79,5 @@ def pooling_windows(layer: Any, trained: TrainedNet) -> Windows:
     )
 
 
-def method_name(layer: Any) -> str:
+def method_name(layer: LayerParameter) -> str:
     return str(layer.pooling_param.PoolMethod.Name(layer.pooling_param.pool))

@@ -3,20 +3,20 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import caffe
 from caffe import params as P
-from caffe.proto import caffe_pb2
+from caffe.proto.caffe_pb2 import FillerParameter, NetParameter
 
 from rankcaffe.data import whitening
 from rankcaffe.data.dataset import Dataset
-from rankcaffe.nets.builder import PER_NODE_HEADS, Fields, NetBuilder, learning
+from rankcaffe.nets.builder import Fields, NetBuilder, learning
+from rankcaffe.nets.heads import PER_NODE_HEADS, PER_NODE_RATE
+from rankcaffe.nets.pooling import TAKE_P_A
 from rankcaffe.options import Recipe
 
 _XAVIER = {"type": "xavier"}
-_GLOROT = {"type": "xavier", "variance_norm": caffe_pb2.FillerParameter.AVERAGE}
-_PER_NODE_RATE = 0.3
+_GLOROT = {"type": "xavier", "variance_norm": FillerParameter.AVERAGE}
 
 
 def _gaussian(std: float) -> Fields:
@@ -25,7 +25,7 @@ def _gaussian(std: float) -> Fields:
 
 @dataclass(frozen=True)
 class Architecture:
-    layers: Callable[[NetBuilder, Dataset], Any]
+    layers: Callable[[NetBuilder, Dataset], NetParameter]
     solver: Fields
     learning_rate: float
     epochs: int
@@ -48,7 +48,7 @@ class _PaperNet:
     activation: Fields = field(default_factory=dict)
     for_digits: bool = False
 
-    def __call__(self, net: NetBuilder, dataset: Dataset) -> Any:
+    def __call__(self, net: NetBuilder, dataset: Dataset) -> NetParameter:
         filler = _XAVIER if self.for_digits else _gaussian(0.01)
         for block, filters in enumerate(self.filters, 1):
             start = _gaussian(0.0001) if block == 1 and not self.for_digits else filler
@@ -70,7 +70,7 @@ class _PaperNet:
         return net.finish("HingeLoss", norm=P.HingeLoss.L2) if self.for_digits else net.finish()
 
 
-def _nin(net: NetBuilder, dataset: Dataset) -> Any:
+def _nin(net: NetBuilder, dataset: Dataset) -> NetParameter:
     net.add("contrast", "MVN", across_channels=True)
     frozen = {"bias_term": False, "param": {"lr_mult": 0, "decay_mult": 0}}
     net.convolution(
@@ -100,7 +100,7 @@ def _nin(net: NetBuilder, dataset: Dataset) -> Any:
     return net.finish()
 
 
-def _pernodedrop(net: NetBuilder, dataset: Dataset) -> Any:
+def _pernodedrop(net: NetBuilder, dataset: Dataset) -> NetParameter:
     for block, filters in enumerate((32, 64), 1):
         for letter, pad in (("a", 1), ("b", 0)):
             net.convolution(f"conv{block}{letter}", filters, 3, pad=pad, weight_filler=_GLOROT)
@@ -113,7 +113,7 @@ def _pernodedrop(net: NetBuilder, dataset: Dataset) -> Any:
     return net.finish()
 
 
-def _lenet(net: NetBuilder, dataset: Dataset) -> Any:
+def _lenet(net: NetBuilder, dataset: Dataset) -> NetParameter:
     fields = learning(_XAVIER, (1, 2))
     for block, filters in enumerate((20, 50), 1):
         net.convolution(f"conv{block}", filters, 5, **fields)
@@ -212,27 +212,29 @@ _OTHERS = {
 }
 
 
-def architecture(arch: str, dataset: str) -> Architecture:
-    return _PAPER[dataset] if arch == "paper" else _OTHERS[arch]
+def architecture(recipe: Recipe, dataset: str) -> Architecture:
+    assert recipe.arch
+    return _PAPER[dataset] if recipe.arch == "paper" else _OTHERS[recipe.arch]
 
 
-def resolve(recipe: Recipe, dataset: str) -> Recipe:
+def with_defaults(recipe: Recipe, dataset: str) -> Recipe:
     """Fill in the architecture's defaults, and clear the options that have no effect."""
-    defaults = architecture(recipe.arch, dataset)
+    defaults = architecture(recipe, dataset)
     scheduled = recipe.dropout_schedule is not None
-    if scheduled:
+    if recipe.dropout_schedule is not None:
         caffe.DropoutSchedule(recipe.dropout_schedule)  # Raises on a bad entry.
     head = recipe.head or defaults.head
     if recipe.head is None and head == "dense" and (scheduled or recipe.drop_rate is not None):
         head = "dropout"
     rate = recipe.drop_rate
     if rate is None:
-        rate = defaults.dropout_ratio if head == "dropout" else _PER_NODE_RATE
+        rate = defaults.dropout_ratio if head == "dropout" else PER_NODE_RATE
     return dataclasses.replace(
         recipe,
         select_num=(recipe.select_num or defaults.select_num) if recipe.pool == "rankave" else None,
-        p_a=(recipe.p_a or 0.5) if recipe.pool in ("rankweighting", "rankstochastic") else None,
+        p_a=(recipe.p_a or 0.5) if recipe.pool in TAKE_P_A else None,
         head=head,
+        head_layers=None if head == "dense" else recipe.head_layers,
         drop_rate=None if scheduled or head == "dense" else rate,
         epochs=recipe.epochs or defaults.epochs,
         batch_size=recipe.batch_size or defaults.batch_size,

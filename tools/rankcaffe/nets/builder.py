@@ -6,12 +6,13 @@ from typing import Any
 import caffe
 from caffe import layers as L
 from caffe import params as P
+from caffe.proto.caffe_pb2 import NetParameter
 
 from rankcaffe.errors import RankcaffeError
+from rankcaffe.nets.heads import PER_NODE_HEADS, require_per_node_drop
 from rankcaffe.options import Recipe
 
 Fields = dict[str, Any]
-PER_NODE_HEADS = ("drop", "gaussian", "fixed")
 
 
 class NetBuilder:
@@ -24,34 +25,35 @@ class NetBuilder:
         self._top = self._spec.data
         self._side = side
 
-    def add(self, name: str, kind: str, **fields: Any) -> None:
+    def add(self, name: str, kind: str, **fields: object) -> None:
         self._top = self._spec[name] = getattr(L, kind)(self._top, **fields)
 
-    def convolution(self, name: str, filters: int, kernel: int, pad: int = 0, **more: Any) -> None:
+    def convolution(
+        self, name: str, filters: int, kernel: int, pad: int = 0, **more: object
+    ) -> None:
         self._require_side(name, kernel - 2 * pad)
         self._side += 2 * pad - kernel + 1
         padding = {"pad": pad} if pad else {}
         self.add(name, "Convolution", num_output=filters, kernel_size=kernel, **padding, **more)
 
-    def pool(self, name: str, kernel: int, **more: Any) -> None:
+    def pool(self, name: str, kernel: int, **more: object) -> None:
         self._require_side(name, kernel)
         floor = more.get("round_mode") == P.Pooling.FLOOR
         self._side = (self._side - kernel + (0 if floor else 1)) // 2 + 1
-        method = getattr(P.Pooling, self.recipe.pool.upper())
+        method = getattr(P.Pooling, str(self.recipe.pool).upper())
         fields = _set(select_num=self.recipe.select_num, p_a=self.recipe.p_a)
         self.add(name, "Pooling", pool=method, kernel_size=kernel, stride=2, **fields, **more)
 
-    def activation(self, number: int | str, kind: str = "ReLU", **fields: Any) -> None:
+    def activation(self, number: int | str, kind: str = "ReLU", **fields: object) -> None:
         self.add(f"relu{number}", kind, in_place=True, **fields)
 
-    def dense(self, name: str, units: int, **fields: Any) -> None:
+    def dense(self, name: str, units: int, **fields: object) -> None:
         """Append a PerNodeDrop layer if the head is of that kind, else an InnerProduct."""
         head = self.recipe.head
         if head not in PER_NODE_HEADS:
             self.add(name, "InnerProduct", num_output=units, **fields)
             return
-        if "PerNodeDrop" not in caffe.layer_type_list():
-            raise RankcaffeError(f"the {head} head needs PerNodeDrop, which this build leaves out")
+        require_per_node_drop(head)
         stir_type = P.PerNodeDrop.GAUSSIAN if head == "gaussian" else P.PerNodeDrop.DROP
         # A layer with no rate of its own follows the solver's schedule.
         mask = _set(drop_rate=self.recipe.drop_rate, fixed_mask=head == "fixed" or None)
@@ -63,11 +65,12 @@ class NetBuilder:
             rate = _set(dropout_ratio=self.recipe.drop_rate)
             self.add(f"drop{number}", "Dropout", in_place=True, **rate)
 
-    def finish(self, loss: str = "SoftmaxWithLoss", **fields: Any) -> Any:
+    def finish(self, loss: str = "SoftmaxWithLoss", **fields: object) -> NetParameter:
         scores = (self._top, self._spec.label)
         self._spec.accuracy = L.Accuracy(*scores, include={"phase": caffe.TEST})
         self._spec.loss = getattr(L, loss)(*scores, **fields)
-        return self._spec.to_proto()
+        net: NetParameter = self._spec.to_proto()
+        return net
 
     def _require_side(self, name: str, needed: int) -> None:
         if self._side < needed:
@@ -85,5 +88,5 @@ def learning(filler: Fields, rates: Sequence[float], decays: Sequence[float] = (
     return {"weight_filler": filler, "param": params}
 
 
-def _set(**fields: Any) -> Fields:
+def _set(**fields: object) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}

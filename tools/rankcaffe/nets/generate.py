@@ -1,67 +1,30 @@
-"""Turn a recipe and a data set into a net and a solver."""
+"""Turn an architecture's recipe and a data set into a net and a solver."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
-from typing import Any
 
 import caffe
-from caffe.proto import caffe_pb2
+from caffe.proto.caffe_pb2 import DataParameter, LayerParameter, SolverParameter
 
 from rankcaffe.data.dataset import MEAN, WHITENING, Dataset
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.files import write_atomically
-from rankcaffe.nets import prototxt, surgery
-from rankcaffe.nets.architectures import Architecture, architecture, resolve
-from rankcaffe.nets.builder import NetBuilder
+from rankcaffe.nets import surgery
+from rankcaffe.nets.architectures import Architecture, architecture, with_defaults
+from rankcaffe.nets.builder import Fields, NetBuilder
+from rankcaffe.nets.heads import with_head
+from rankcaffe.nets.job import Job, iterations_for
+from rankcaffe.nets.pooling import with_pooling
 from rankcaffe.options import Recipe
-from rankcaffe.terminal import note
 
 _KEEP_SNAPSHOT_EVERY_EPOCHS = 25
-_MAX_ITERATIONS = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Job:
-    """Everything that Caffe needs to train. The solver does not name the net's file yet."""
-
-    net: Any
-    solver: Any
-    deploy: Any | None
-    epoch_iterations: Fraction
-
-    def ending_on_a_test(self) -> "Job":
-        """`caffe train` tests only at multiples of test_interval, so make the run's end one."""
-        solver = surgery.copy(self.solver)
-        solver.max_iter = min(
-            solver.max_iter + -solver.max_iter % solver.test_interval, _MAX_ITERATIONS
-        )
-        return replace(self, solver=solver)
-
-    def write(self, folder: Path) -> None:
-        solver = surgery.copy(self.solver)
-        solver.net = str(folder / prototxt.NET)
-        solver.snapshot_prefix = str(folder / prototxt.SNAPSHOT_PREFIX)
-        files = {prototxt.NET: self.net, prototxt.SOLVER: solver, prototxt.DEPLOY: self.deploy}
-        for name, message in files.items():
-            if message is not None:
-                write_atomically(folder / name, prototxt.to_text(message))
-
-
-def resolve_aloud(recipe: Recipe, dataset: str) -> Recipe:
-    resolved = resolve(recipe, dataset)
-    for name, value in vars(recipe).items():
-        if value is not None and getattr(resolved, name) is None:
-            note(f"{name} has no effect with pool {resolved.pool} and head {resolved.head}")
-    return resolved
 
 
 def generate(dataset: Dataset, recipe: Recipe, gpus: list[int]) -> Job:
     """The GPUs share the batch, so that the recipe is the same on any number of them."""
-    recipe = resolve(recipe, dataset.name)
+    recipe = with_defaults(recipe, dataset.name)
     assert recipe.batch_size and recipe.epochs
-    arch = architecture(recipe.arch, dataset.name)
+    arch = architecture(recipe, dataset.name)
     channels, height, width = dataset.shape
     if recipe.crop and recipe.crop > min(height, width):
         raise RankcaffeError(f"crop {recipe.crop} exceeds the images, which are {height} x {width}")
@@ -75,23 +38,35 @@ def generate(dataset: Dataset, recipe: Recipe, gpus: list[int]) -> Job:
     test_batch = max(size for size in range(1, 129) if test_count % size == 0)
     train_data = _data_layer(dataset, recipe, arch, "train", batch_per_device)
     test_data = _data_layer(dataset, recipe, arch, dataset.monitored_split, test_batch)
-    builder = NetBuilder(recipe, train_data, recipe.crop or min(height, width))
+    builder = NetBuilder(_less_named_layers(recipe), train_data, recipe.crop or min(height, width))
     net = arch.layers(builder, dataset)
     net.name = f"{dataset.name}-{recipe.arch}-{recipe.pool}"
-    test_layer = caffe_pb2.LayerParameter(name="data", type="Data", top=["data", "label"])
-    test_layer.MergeFrom(caffe_pb2.LayerParameter(**{**test_data, "include": [_phase("test")]}))
+    test_layer = LayerParameter(name="data", type="Data", top=["data", "label"])
+    test_layer.MergeFrom(LayerParameter(**{**test_data, "include": [_phase("test")]}))
     net.layer.insert(1, test_layer)
 
     epoch = Fraction(dataset.counts["train"], batch)
-    solver = _solver(recipe, arch, epoch, math.ceil(recipe.epochs * epoch))
+    solver = _solver(recipe, arch, epoch, iterations_for(recipe.epochs, epoch))
     solver.test_iter.append(test_count // test_batch)
     solver.solver_mode = solver.GPU if gpus else solver.CPU
     if gpus:
         solver.device_id = gpus[0]
     if arch.whitens:
         solver.weights.append(str(dataset.folder / WHITENING))
+    job = Job(net, solver, epoch_iterations=epoch)
+    if recipe.pool_layers:
+        job = with_pooling(job, recipe)
+    if recipe.head_layers:
+        job = with_head(job, recipe)
     shape = (channels, recipe.crop or height, recipe.crop or width)
-    return Job(net, solver, surgery.deploy_net(surgery.in_phase(net, caffe.TEST), shape), epoch)
+    return replace(job, deploy=surgery.deploy_net(job.inference_net(), shape))
+
+
+def _less_named_layers(recipe: Recipe) -> Recipe:
+    """Layers that are picked by name are replaced afterwards, as in a net of the user's."""
+    if recipe.pool_layers:
+        recipe = replace(recipe, pool="max", select_num=None, p_a=None)
+    return replace(recipe, head="dense", dropout_schedule=None) if recipe.head_layers else recipe
 
 
 def _phase(split: str) -> dict[str, int]:
@@ -100,7 +75,7 @@ def _phase(split: str) -> dict[str, int]:
 
 def _data_layer(
     dataset: Dataset, recipe: Recipe, arch: Architecture, split: str, batch: int
-) -> dict[str, Any]:
+) -> Fields:
     source = {"source": str(dataset.lmdb(split)), "batch_size": batch}
     transform = {
         "scale": arch.scale,
@@ -112,14 +87,14 @@ def _data_layer(
     return {
         "include": _phase(split),
         "transform_param": {name: value for name, value in transform.items() if value},
-        "data_param": {**source, "backend": caffe_pb2.DataParameter.LMDB, **order},
+        "data_param": {**source, "backend": DataParameter.LMDB, **order},
     }
 
 
-def _solver(recipe: Recipe, arch: Architecture, epoch: Fraction, iterations: int) -> Any:
-    if iterations > _MAX_ITERATIONS:
-        raise RankcaffeError(f"{iterations:,} iterations exceed Caffe's {_MAX_ITERATIONS:,}")
-    solver = caffe_pb2.SolverParameter(
+def _solver(
+    recipe: Recipe, arch: Architecture, epoch: Fraction, iterations: int
+) -> SolverParameter:
+    solver = SolverParameter(
         base_lr=recipe.learning_rate,
         max_iter=iterations,
         test_interval=math.ceil(epoch),

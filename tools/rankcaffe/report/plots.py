@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rankcaffe.report.study import Comparison, Row
-from rankcaffe.sweeps.plan import describe
+from rankcaffe.report.study import Comparison, Measure, Row
+from rankcaffe.runs.plan import describe
 
 _STYLE: Any = {
     "font.size": 9,
@@ -63,40 +63,46 @@ def _plot(caption: str, figure: Figure) -> Plot:
     return Plot(caption, svg.getvalue())
 
 
+def _axis(split: str, measure: Measure) -> str:
+    return _with_unit(f"{split} {measure.name}", measure.unit)
+
+
+def _with_unit(label: str, unit: str) -> str:
+    return f"{label} ({unit})" if unit else label
+
+
 def _wrapped(label: str) -> str:
     return textwrap.fill(label, 44, max_lines=2, break_on_hyphens=False)
 
 
 def _overview(comparison: Comparison) -> Iterator[Plot]:
-    rows = comparison.rows
-    figure, (accuracy, difference, time) = _figure(3, 0.8 + 0.32 * len(rows), sharey=True)
+    rows, measure = comparison.rows, comparison.measure
+    figure, (tested, difference, time) = _figure(3, 0.8 + 0.32 * len(rows), sharey=True)
     for at, row in enumerate(rows):
         colour = _style(at)["color"]
-        seeds = [100 * value for value in row.by_seed("test_accuracy").values()]
-        accuracy.plot(seeds, [at] * len(seeds), "|", color=colour, markersize=11, alpha=0.6)
-        for axes, value in (
-            (accuracy, row.over_seeds("test_accuracy")),
-            (difference, row.difference),
-        ):
+        seeds = [measure.factor * value for value in row.by_seed(measure.of("test")).values()]
+        tested.plot(seeds, [at] * len(seeds), "|", color=colour, markersize=11, alpha=0.6)
+        for axes, value in ((tested, row.test), (difference, row.difference)):
             if value:
-                margin = 100 * (value.margin or 0)
-                axes.errorbar(
-                    100 * value.mean, at, xerr=margin, fmt="o", color=colour, markersize=5
-                )
+                ends = [measure.factor * end for end in value.interval or ()]
+                axes.plot(ends, [at] * len(ends), color=colour)
+                axes.plot(measure.factor * value.mean, at, "o", color=colour, markersize=5)
         if seconds := row.over_seeds("seconds_per_epoch"):
             time.barh(at, seconds.mean, height=0.6, color=colour)
-    accuracy.set_yticks(range(len(rows)), [_wrapped(row.label) for row in rows])
-    accuracy.set(xlabel="test accuracy (%)", ylim=(len(rows) - 0.5, -0.5))
+    tested.set_yticks(range(len(rows)), [_wrapped(row.label) for row in rows])
+    tested.set(xlabel=_axis("test", measure), ylim=(len(rows) - 0.5, -0.5))
     difference.axvline(0, color=_COLOURS[0], linewidth=0.8)
-    difference.set_xlabel("difference from baseline (points)")
+    difference.set_xlabel(_with_unit("difference from baseline", measure.unit_of_difference))
     time.set_xlabel("time per epoch (s)")
     yield _plot("Means with 95% intervals. Ticks are single seeds.", figure)
 
 
 def _curves(comparison: Comparison) -> Iterator[Plot]:
-    split = "validation" if any(r.curve("validation_accuracy") for r in comparison.rows) else "test"
+    measure = comparison.measure
+    has_validation = any(row.curve(measure.of("validation")) for row in comparison.rows)
+    split = "validation" if has_validation else "test"
     panels = [
-        (f"{split}_accuracy", f"{split} accuracy (%)", 100),
+        (measure.of(split), _axis(split, measure), measure.factor),
         ("train_loss", "training loss", 1),
     ]
     caption = "Learning curves: the mean over seeds, and their range."
@@ -108,7 +114,7 @@ def _curves(comparison: Comparison) -> Iterator[Plot]:
         for at, row in enumerate(comparison.rows):
             _draw_curve(axes, row, column, factor, _style(at))
         axes.set(xlabel="epoch", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     figure.legend(*all_axes[1].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     yield _plot(caption, figure)
 
@@ -131,28 +137,36 @@ def _sensitivity(comparison: Comparison) -> Iterator[Plot]:
     if not swept:
         return
     figure, all_axes = _figure(len(swept), 3.2, sharey=True)
-    baseline = comparison.rows[0].over_seeds("validation_accuracy")
+    measure = comparison.measure
+    baseline = comparison.rows[0].over_seeds(measure.of("validation"))
     for axes, (name, lines) in zip(all_axes, swept.items(), strict=True):
         if baseline:
-            axes.axhline(100 * baseline.mean, linewidth=0.8, label="baseline", **_style(0))
+            axes.axhline(
+                measure.factor * baseline.mean, linewidth=0.8, label="baseline", **_style(0)
+            )
         for at, (label, points) in enumerate(lines.items(), 1):
             values, means, spreads = zip(*sorted(points), strict=True)
             axes.errorbar(values, means, spreads, marker="o", capsize=3, label=label, **_style(at))
         axes.set_xticks(sorted({point[0] for points in lines.values() for point in points}))
         axes.set_xlabel(name)
         axes.legend()
-    all_axes[0].set_ylabel("validation accuracy (%)")
-    yield _plot("Validation accuracy against each swept value, ± one standard deviation.", figure)
+    all_axes[0].set_ylabel(_axis("validation", measure))
+    caption = f"Validation {measure.name} against each swept value, ± one standard deviation."
+    yield _plot(caption, figure)
 
 
 def _lines_along(name: str, comparison: Comparison) -> dict[str, list[tuple[float, float, float]]]:
     """Join the rows that differ in this option alone."""
-    lines = defaultdict(list)
+    lines, measure = defaultdict(list), comparison.measure
     for row in comparison.rows:
-        if name in row.options and (value := row.over_seeds("validation_accuracy")):
+        if name in row.options and (value := row.over_seeds(measure.of("validation"))):
             others = [
                 each for each in row.options if each != name and each not in comparison.shared
             ]
-            point = (row.options[name], 100 * value.mean, 100 * (value.deviation or 0))
+            point = (
+                row.options[name],
+                measure.factor * value.mean,
+                measure.factor * (value.deviation or 0),
+            )
             lines[_wrapped(describe(row.options, others) or comparison.title)].append(point)
     return {label: points for label, points in lines.items() if len(points) > 1}

@@ -2,51 +2,55 @@
 
 import csv
 import io
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+from rankcaffe.options import Values
 from rankcaffe.report.estimates import Estimate
 from rankcaffe.report.study import Comparison
 
-_MEASURES = ("validation_accuracy", "test_accuracy", "seconds_per_epoch")
+_FIGURES = (
+    *("validation_accuracy", "test_accuracy", "seconds_per_epoch"),
+    *("validation_loss", "test_loss"),
+)
 
 
 def summary(comparisons: Sequence[Comparison]) -> str:
     records = []
     for comparison in comparisons:
-        chosen = comparison.chosen
+        chosen, measure = comparison.chosen, comparison.measure
         for row in comparison.rows:
-            record = {"group": comparison.title, "configuration": row.label}
-            figures = {"baseline": row is comparison.rows[0], "chosen": row is chosen}
-            for measure in _MEASURES:
-                figures |= _columns(measure, row.over_seeds(measure))
-            figures |= _columns("test_difference", row.difference)
-            records.append({**record, **figures, "p_holm": row.p_value, **row.options})
+            record: Values = {"group": comparison.title, "configuration": row.label}
+            record |= {"baseline": row is comparison.rows[0], "chosen": row is chosen}
+            for figure in _FIGURES:
+                is_compared = figure == measure.of("test")
+                record |= _columns(figure, row.test if is_compared else row.over_seeds(figure))
+            record |= {"measure": measure.name, **_columns("test_difference", row.difference)}
+            records.append({**record, "p_holm": row.p_value, **row.options})
     return _to_csv(records)
 
 
-def trials(comparisons: Sequence[Comparison]) -> str:
-    return _to_csv(
-        [
-            {"group": comparison.title, "configuration": row.label}
-            | {name: getattr(each, name) for name in ("seed", "status", "cause", "folder")}
-            | {measure: getattr(each.result, measure, None) for measure in _MEASURES}
-            | row.options
-            for comparison in comparisons
-            for row in comparison.rows
-            for each in row.outcomes
-        ]
-    )
+def trials(comparisons: Sequence[Comparison], left_out: Mapping[str, str]) -> str:
+    records: list[Values] = [
+        {"group": comparison.title, "configuration": row.label}
+        | {name: getattr(each, name) for name in ("seed", "status", "cause", "folder")}
+        | {figure: getattr(each.result, figure, None) for figure in _FIGURES}
+        | row.options
+        for comparison in comparisons
+        for row in comparison.rows
+        for each in row.outcomes
+    ]
+    records += [{"status": "left out", "cause": why, "folder": at} for at, why in left_out.items()]
+    return _to_csv(records)
 
 
-def _columns(measure: str, value: Estimate | None) -> dict[str, Any]:
+def _columns(figure: str, value: Estimate | None) -> Values:
     low, high = value.interval if value and value.interval else (None, None)
     cells = (value.count, value.mean, value.deviation, low, high) if value else (0, *[None] * 4)
-    names = (f"{measure}_{part}" for part in ("seeds", "mean", "sd", "low", "high"))
+    names = (f"{figure}_{part}" for part in ("seeds", "mean", "sd", "low", "high"))
     return dict(zip(names, cells, strict=True))
 
 
-def _to_csv(records: list[dict[str, Any]]) -> str:
+def _to_csv(records: list[Values]) -> str:
     text = io.StringIO()
     columns = list(dict.fromkeys(name for record in records for name in record))
     writer = csv.DictWriter(text, columns)
@@ -55,7 +59,7 @@ def _to_csv(records: list[dict[str, Any]]) -> str:
     return text.getvalue()
 
 
-def _inert(cell: Any) -> Any:
+def _inert(cell: object) -> object:
     """Keep a spreadsheet from taking text for a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell

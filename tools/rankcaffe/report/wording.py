@@ -2,30 +2,21 @@
 
 from dataclasses import dataclass
 
-from rankcaffe.report.estimates import CONFIDENCE
-from rankcaffe.report.study import Comparison, Row
-from rankcaffe.sweeps.plan import describe
+from rankcaffe.report.estimates import CONFIDENCE, Estimate
+from rankcaffe.report.study import Comparison, Measure, Row
+from rankcaffe.runs.plan import describe
 
-HEADINGS = (
-    "configuration",
-    "seeds",
-    "validation %",
-    "test %",
-    "95% interval",
-    "against baseline",
-    "95% interval",
-    "p (Holm)",
-    "s / epoch",
-)
 METHOD = (
-    "Accuracies are those of the last epoch's weights: the mean over seeds ± the sample standard "
-    "deviation, with Student's t interval for the mean. Differences are in points of test "
-    "accuracy, paired by seed; p is the paired t-test's, adjusted by Holm's method for the "
-    "comparisons in its table. The intervals cover the noise of training, not that of a finite "
-    "test set. A configuration is chosen on validation accuracy alone, among those with no failed "
-    "or diverged trial. Time per epoch is each run's median, without scoring."
+    "Figures are those of the last weights: the mean over seeds ± the sample standard deviation. "
+    "Nets with no accuracy are compared by their loss. Intervals and p cover both the noise of "
+    "training and that of a finite test set: they come from resampling the seeds, by Student's t, "
+    "and the test images, or the test batches for a loss. Differences are paired by image, and by "
+    "seed where the rows share their seeds; p is adjusted by Holm's method for the comparisons in "
+    "its table. A configuration is chosen on validation alone, among those with no failed or "
+    "diverged trial. Time per epoch is each run's median, without scoring."
 )
 _NONE = "–"
+_NOISE = "the noise of the seeds and of the test set explains"
 
 
 @dataclass(frozen=True)
@@ -34,73 +25,106 @@ class Line:
     is_chosen: bool
 
 
+def headings(comparison: Comparison) -> tuple[str, ...]:
+    unit = comparison.measure.unit or comparison.measure.name
+    return (
+        *("configuration", "seeds", f"validation {unit}", f"test {unit}", "95% interval"),
+        *("against baseline", "95% interval", "p (Holm)", "s / epoch"),
+    )
+
+
 def table(comparison: Comparison) -> list[Line]:
     chosen = comparison.chosen
     return [
-        Line(_cells(row, is_baseline=at == 0), row is chosen)
+        Line(_cells(row, comparison.measure, is_baseline=at == 0), row is chosen)
         for at, row in enumerate(comparison.rows)
     ]
 
 
-def _cells(row: Row, is_baseline: bool) -> tuple[str, ...]:
-    test, time = row.over_seeds("test_accuracy"), row.over_seeds("seconds_per_epoch")
-    finished, difference = time.count if time else 0, row.difference
+def _cells(row: Row, measure: Measure, is_baseline: bool) -> tuple[str, ...]:
+    time, difference = row.over_seeds("seconds_per_epoch"), row.difference
+    finished = time.count if time else 0
     return (
         row.label,
         str(finished) + ("" if finished == len(row.outcomes) else f" of {len(row.outcomes)}"),
-        _mean_and_spread(row, "validation_accuracy"),
-        _mean_and_spread(row, "test_accuracy"),
-        _interval(test.interval if test else None, ""),
-        "baseline" if is_baseline else f"{100 * difference.mean:+.2f}" if difference else _NONE,
-        _interval(difference.interval if difference else None, "+"),
+        _mean_and_spread(row.over_seeds(measure.of("validation")), measure),
+        _mean_and_spread(row.test, measure),
+        _interval(row.test, measure, ""),
+        "baseline" if is_baseline else measure.text(difference.mean, "+") if difference else _NONE,
+        _interval(difference, measure, "+"),
         _p(row.p_value),
         f"{time.mean:.1f}" if time else _NONE,
     )
 
 
-def _mean_and_spread(row: Row, measure: str) -> str:
-    value = row.over_seeds(measure)
+def _mean_and_spread(value: Estimate | None, measure: Measure) -> str:
     if value is None:
         return _NONE
-    spread = "" if value.deviation is None else f" ± {100 * value.deviation:.2f}"
-    return f"{100 * value.mean:.2f}{spread}"
+    spread = "" if value.deviation is None else f" ± {measure.text(value.deviation)}"
+    return f"{measure.text(value.mean)}{spread}"
 
 
-def _interval(ends: tuple[float, float] | None, sign: str) -> str:
-    return " to ".join(f"{100 * end:{sign}.2f}" for end in ends) if ends else _NONE
+def _interval(value: Estimate | None, measure: Measure, sign: str) -> str:
+    ends = value.interval if value else None
+    return " to ".join(measure.text(end, sign) for end in ends) if ends else _NONE
 
 
 def _p(value: float | None) -> str:
     return _NONE if value is None else "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
+def _amount(difference: Estimate, measure: Measure) -> str:
+    return f"{measure.text(difference.mean, '+')} {measure.unit_of_difference}".strip()
+
+
+def _is_real(row: Row) -> bool:
+    return row.p_value is not None and row.p_value < 1 - CONFIDENCE
+
+
 def verdict(comparison: Comparison) -> str:
-    chosen, baseline = comparison.chosen, comparison.rows[0]
+    chosen, baseline, measure = comparison.chosen, comparison.rows[0], comparison.measure
     if chosen is None:
-        return "Nothing is chosen: no configuration has validation results and no failed trial."
-    text = (
-        f"Best on validation: {chosen.label}, "
-        f"with a test accuracy of {_mean_and_spread(chosen, 'test_accuracy')}%."
-    )
+        text = "Nothing is chosen: no configuration has validation results and no failed trial."
+        return f"{text} {_real_differences(comparison)}".strip()
+    text = f"Best on validation: {chosen.label}"
+    if chosen.test is None:
+        return f"{text}. It has no test result."
+    text += f", with a test {measure.name} of "
+    text += f"{_mean_and_spread(chosen.test, measure)}{measure.unit}."
     if chosen is baseline:
         return f"{text} That is the baseline."
     if chosen.difference is None:
         return f"{text} The baseline has no finished seed to compare it with."
-    text += f" That is {100 * chosen.difference.mean:+.2f} points against {baseline.label}"
+    text += f" That is {_amount(chosen.difference, measure)} against {baseline.label}"
     if chosen.p_value is None:
-        return f"{text}; these seeds cannot tell whether the difference is real."
-    real = "more than" if chosen.p_value < 1 - CONFIDENCE else "within what"
-    return f"{text}, which is {real} the seeds' noise explains (p {_p(chosen.p_value)})."
+        return f"{text}; these runs cannot tell whether the difference is real."
+    real = "more than" if _is_real(chosen) else "within what"
+    return f"{text}, which is {real} {_NOISE} (p {_p(chosen.p_value)})."
+
+
+def _real_differences(comparison: Comparison) -> str:
+    if all(row.p_value is None for row in comparison.rows):
+        return ""
+    found = [
+        f"{row.label} ({_amount(row.difference, comparison.measure)})"
+        for row in comparison.rows
+        if row.difference and _is_real(row)
+    ]
+    start = f"The test {comparison.measure.name} differs from the baseline's by more than {_NOISE}"
+    return f"{start} for {'; '.join(found) or 'no configuration'}."
 
 
 def setting(comparison: Comparison) -> str:
     """What all rows have in common, and where they ran."""
-    names = [name for name in comparison.shared if name not in ("dataset", "arch", "source")]
-    sentences = [f"In all rows: {describe(comparison.shared, names)}."] if names else []
+    in_title = ("dataset", "arch", "source", "solver")
+    shared = describe(comparison.shared, (n for n in comparison.shared if n not in in_title))
+    sentences = [f"In all rows: {shared}."] if shared else []
     runs = comparison.runs
-    if runs and runs[0].data:
+    if runs and runs[0].data and runs[0].data_folder:
         counts = ", ".join(f"{count:,} {split}" for split, count in runs[0].data["counts"].items())
         sentences.append(f"Images: {counts}.")
+    elif runs and (count := runs[0].finished_result().test_samples):
+        sentences.append(f"Test samples: {count:,}.")
     machines = {
         "rankcaffe {rankcaffe} on {device}, {threads} threads, {simd_target}".format(
             **r.environment

@@ -12,7 +12,8 @@ from rankcaffe.options import PathLike
 from rankcaffe.report import spreadsheets, wording
 from rankcaffe.report.plots import plots
 from rankcaffe.report.study import Comparison, compare
-from rankcaffe.sweeps.plan import Plan
+from rankcaffe.runs.plan import Plan
+from rankcaffe.terminal import note
 
 
 def write_report(folder: PathLike, out: PathLike | None = None) -> Path:
@@ -20,13 +21,21 @@ def write_report(folder: PathLike, out: PathLike | None = None) -> Path:
 
     Writes report.html, report.md, report.csv and trials.csv into `out`, by default `folder`.
     """
-    plan, target = Plan.open(Path(folder)), Path(out or folder)
-    comparisons = [compare(group, Path(folder)) for group in plan.groups()]
+    (plan, causes), target = Plan.open(Path(folder)), Path(out or folder)
+    groups = plan.groups()
+    comparisons = [compare(group, Path(folder)) for group in groups]
+    for group in groups:
+        causes |= {
+            name: f"it repeats {first}, seed and all" for name, first in group.repeats.items()
+        }
+    left_out = [f"{name}: {cause}" for name, cause in causes.items()]
+    for line in left_out:
+        note(f"left out {line}")
     files = {
-        "report.html": _page(plan.title, comparisons),
-        "report.md": _markdown(plan.title, comparisons),
+        "report.html": _page(plan.title, comparisons, left_out),
+        "report.md": _markdown(plan.title, comparisons, left_out),
         "report.csv": spreadsheets.summary(comparisons),
-        "trials.csv": spreadsheets.trials(comparisons),
+        "trials.csv": spreadsheets.trials(comparisons, causes),
     }
     target.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -34,7 +43,7 @@ def write_report(folder: PathLike, out: PathLike | None = None) -> Path:
     return target / "report.html"
 
 
-def _page(title: str, comparisons: Sequence[Comparison]) -> str:
+def _page(title: str, comparisons: Sequence[Comparison], left_out: Sequence[str]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -42,13 +51,16 @@ def _page(title: str, comparisons: Sequence[Comparison]) -> str:
     )
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
     page = templates.get_template("page.html")
-    return page.render(title=title, comparisons=comparisons, wording=wording, plots=plots)
+    return page.render(
+        title=title, comparisons=comparisons, left_out=left_out, wording=wording, plots=plots
+    )
 
 
-def _markdown(title: str, comparisons: Sequence[Comparison]) -> str:
+def _markdown(title: str, comparisons: Sequence[Comparison], left_out: Sequence[str]) -> str:
     blocks = [f"# {_literal(title)}"]
     for comparison in comparisons:
-        rows = [wording.HEADINGS, ("---", *["--:"] * (len(wording.HEADINGS) - 1))]
+        headings = wording.headings(comparison)
+        rows = [headings, ("---", *["--:"] * (len(headings) - 1))]
         for line in wording.table(comparison):
             label, *figures = map(_literal, line.cells)
             rows.append((f"**{label}**" if line.is_chosen else label, *figures))
@@ -59,6 +71,8 @@ def _markdown(title: str, comparisons: Sequence[Comparison]) -> str:
             _literal(wording.setting(comparison)),
             "\n".join(f"- {_literal(problem)}" for problem in wording.problems(comparison)),
         ]
+    if left_out:
+        blocks += ["## Runs left out", "\n".join(f"- {_literal(line)}" for line in left_out)]
     return "\n\n".join(filter(None, [*blocks, "## Method", wording.METHOD])) + "\n"
 
 

@@ -1,30 +1,59 @@
 """Read a sweep file."""
 
-import dataclasses
 import itertools
 import math
 import tomllib
+from collections import defaultdict
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import caffe
 
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.nets.architectures import resolve
-from rankcaffe.options import DataSpec, Recipe, choose, from_values, options_of
+from rankcaffe.options import (
+    DataSpec,
+    Recipe,
+    Values,
+    choose,
+    layer_names,
+    options_of,
+    with_plain_keys,
+)
+from rankcaffe.training.preparation import effective, read_options
 
 MAX_TRIALS = 10_000
 DEFAULT_VALIDATION = 0.1
 _KEYS = ("title", "seeds", "options", "grid", "baseline")
+
+Point = tuple[DataSpec | None, Recipe]  # With its defaults filled in, and no idle options.
 
 
 @dataclass(frozen=True)
 class Grid:
     title: str
     seeds: list[int]
-    configurations: list[tuple[DataSpec, Recipe]]  # Each once, with its defaults filled in.
-    baseline: dict[str, Any]
+    points: list[tuple[Values, Point]]  # Each combination of values, and what it comes to.
+    baseline: Values
+
+    @property
+    def configurations(self) -> list[Point]:
+        return list(dict.fromkeys(point for _, point in self.points))
+
+    def idle_options(self, content: Callable[[Point], Hashable]) -> list[str]:
+        """Return the options that no configuration uses, and the axes that change none."""
+        idle = []
+        for name in dict.fromkeys(name for values, _ in self.points for name in values):
+            having = [(values, point) for values, point in self.points if name in values]
+            lines = defaultdict(list)
+            for values, point in having:
+                lines[repr({**values, name: None})].append(content(point))
+            swept = [line for line in lines.values() if len(line) > 1]
+            is_unused = all(getattr(recipe, name, True) is None for _, (_, recipe) in having)
+            is_axis = len({repr(values[name]) for values, _ in having}) > 1
+            if is_unused or (is_axis and swept and all(len(set(line)) == 1 for line in swept)):
+                idle.append(name)
+        return idle
 
 
 def read_grid(path: Path) -> Grid:
@@ -34,8 +63,8 @@ def read_grid(path: Path) -> Grid:
         raise RankcaffeError(f"{path}: {error}") from error
 
 
-def _parse(content: dict[str, Any], path: Path) -> Grid:
-    content = {choose("key", key, _KEYS): value for key, value in content.items()}
+def _parse(content: Values, path: Path) -> Grid:
+    content = {choose("key", key, _KEYS): value for key, value in with_plain_keys(content).items()}
     seeds = _seeds(content.get("seeds", [1, 2, 3]))
     shared = _table("options", content.get("options", {}))
     blocks = [_table("grid", block) for block in _listed("grid", content.get("grid", {}))]
@@ -43,48 +72,59 @@ def _parse(content: dict[str, Any], path: Path) -> Grid:
     count = len(seeds) * sum(math.prod(map(len, block.values())) for block in axes)
     if count > MAX_TRIALS:
         raise RankcaffeError(f"{count:,} trials are more than the limit of {MAX_TRIALS:,}")
-    configurations = (
-        _configuration(dict(zip(block, values, strict=True)), path.parent)
+    combinations = [
+        dict(zip(block, values, strict=True))
         for block in axes
         for values in itertools.product(*block.values())
-    )
+    ]
+    points = [(values, _point(values, path)) for values in combinations]
     known = options_of(Recipe)
     baseline = {
         name: known[choose("baseline option", name, known)].checked(name, value)
         for name, value in _table("baseline", content.get("baseline", {})).items()
     }
-    title = str(content.get("title", path.stem))
-    return Grid(title, seeds, list(dict.fromkeys(configurations)), baseline)
+    if "solver" in baseline:
+        baseline["solver"] = str(_beside(path, baseline["solver"]))
+    for name in baseline.keys() & {"pool_layers", "head_layers"}:
+        baseline[name] = ",".join(layer_names(baseline[name], name))
+    return Grid(str(content.get("title", path.stem)), seeds, points, baseline)
 
 
-def _listed(name: str, value: Any) -> list[Any]:
+def _listed(name: str, value: object) -> list[object]:
     if value == []:
         raise RankcaffeError(f"{name} is an empty list")
     return value if isinstance(value, list) else [value]
 
 
-def _table(name: str, value: Any) -> dict[str, Any]:
+def _table(name: str, value: object) -> Values:
     if not isinstance(value, dict):
         raise RankcaffeError(f"{name} must be a table, as in [{name}]")
-    table = {key.lower().replace("-", "_"): entry for key, entry in value.items()}
+    table = with_plain_keys(value)
     if table.keys() & {"seed", "seeds"}:
         raise RankcaffeError(f"[{name}] takes no seed: put `seeds = [1, 2, 3]` above every table")
     return table
 
 
-def _seeds(value: Any) -> list[int]:
+def _seeds(value: object) -> list[int]:
     if not isinstance(value, list) or not value:
         raise RankcaffeError(f"seeds must be a list such as [1, 2, 3], not {value!r}")
-    seeds = [Recipe(seed=seed).seed for seed in value]
+    seeds = [options_of(Recipe)["seed"].checked("seed", seed) for seed in value]
     if len(set(seeds)) < len(seeds):
         raise RankcaffeError("seeds names a seed twice")
     return seeds
 
 
-def _configuration(values: dict[str, Any], folder: Path) -> tuple[DataSpec, Recipe]:
-    spec, recipe = from_values({"validation": DEFAULT_VALIDATION, **values})
-    if not spec.validation:
+def _point(values: Values, path: Path) -> Point:
+    files = {
+        name: _beside(path, values[name])
+        for name in ("source", "solver")
+        if isinstance(values.get(name), str)
+    }
+    spec, recipe = read_options(values | files, DEFAULT_VALIDATION)
+    if spec and not spec.validation:
         raise RankcaffeError("validation must be above 0: a sweep chooses on held-out images")
-    if spec.source:
-        spec = dataclasses.replace(spec, source=folder / spec.source.expanduser())
-    return spec, resolve(recipe, spec.dataset)
+    return spec, effective(recipe, spec)
+
+
+def _beside(sweep_file: Path, name: str | Path) -> Path:
+    return sweep_file.absolute().parent / Path(name).expanduser()

@@ -10,12 +10,13 @@ import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import rankcaffe
+from rankcaffe.devices import find_gpus
 from rankcaffe.errors import TrainingStopped
 from rankcaffe.files import locked
-from rankcaffe.options import from_values
+from rankcaffe.options import Values
+from rankcaffe.training.preparation import read_options
+from rankcaffe.training.start import start
 
 # A trial whose worker died is still saving its checkpoint when its successor starts.
 _HANDOVER_SECONDS = 120
@@ -24,14 +25,16 @@ _HANDOVER_SECONDS = 120
 @dataclass(frozen=True)
 class Trial:
     folder: Path
-    options: dict[str, Any]
+    options: Values
+    digests: list[str]  # Of the data and the net that the sweep has checked.
+    working_folder: Path  # Where a solver's relative paths are tried first.
 
 
 def run_trial(
     trial: Trial, device: str, threads: int | None = None, stop: threading.Event | None = None
 ) -> str:
     """Start or continue the trial, and return why it failed, or nothing."""
-    request = json.dumps({"folder": str(trial.folder), "options": trial.options, "device": device})
+    request = json.dumps([str(trial.folder), trial.options, trial.digests, device])
     with (
         tempfile.TemporaryFile("w+", errors="replace") as output,
         subprocess.Popen(
@@ -40,6 +43,7 @@ def run_trial(
             stdout=output,
             stderr=output,
             env=os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {}),
+            cwd=trial.working_folder if trial.working_folder.is_dir() else None,
             start_new_session=True,
         ) as process,
     ):
@@ -61,16 +65,16 @@ def _stop_when_parent_goes() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _train(folder: str, options: dict[str, Any], device: str) -> None:
+def _train(folder: str, options: Values, digests: list[str], device: str) -> None:
     threading.Thread(target=_stop_when_parent_goes, daemon=True).start()
     if Path(folder).is_dir():
         with locked(Path(folder), _HANDOVER_SECONDS):
             pass
     try:
-        rankcaffe.train(*from_values(options), out=folder, device=device, resume_existing=True)
+        start(*read_options(options), folder, find_gpus(device), True, digests)
     except (Exception, TrainingStopped) as error:
         sys.exit(" ".join(f"{type(error).__name__}: {error}".split()))
 
 
 if __name__ == "__main__":
-    _train(**json.loads(sys.argv[1]))
+    _train(*json.loads(sys.argv[1]))

@@ -3,11 +3,14 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
+
+import caffe
 
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import read_json, write_json
 from rankcaffe.nets.prototxt import SNAPSHOT_PREFIX
+from rankcaffe.options import Values
 
 _FILE = "checkpoint.json"
 
@@ -15,8 +18,8 @@ _FILE = "checkpoint.json"
 @dataclass
 class Checkpoint:
     iteration: int = 0
-    epochs: list[dict[str, Any]] = field(default_factory=list)
-    # Sums over the iterations of the epoch in progress.
+    epochs: list[Values] = field(default_factory=list)  # The rows of metrics.csv.
+    # Sums over the iterations of the row in progress.
     loss: float = 0.0
     dropout_rate: float = 0.0
     seconds: float = 0.0
@@ -36,7 +39,7 @@ class Checkpoint:
                 return path
         raise RankcaffeError(f"{state} is missing, so the run cannot be resumed")
 
-    def save(self, run_folder: Path, solver: Any, keep_every: int) -> None:
+    def save(self, run_folder: Path, solver: caffe.Solver, keep_every: int) -> None:
         """The file names a snapshot only once that is whole; older ones go only after that."""
         solver.snapshot()
         write_json(run_folder / _FILE, vars(self))

@@ -5,63 +5,74 @@ import dataclasses
 import io
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from rankcaffe.data.dataset import Dataset
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.files import locked, read_json, visible_entries, write_atomically, write_json
-from rankcaffe.options import PathLike
+from rankcaffe.files import (
+    FORMAT_VERSION,
+    locked,
+    read_json,
+    read_versioned,
+    visible_entries,
+    write_atomically,
+    write_json,
+)
+from rankcaffe.nets.job import Job
+from rankcaffe.options import PathLike, Values
+from rankcaffe.runs import format1
+from rankcaffe.runs.images import Images
+from rankcaffe.runs.result import RESULT, Result
+from rankcaffe.runs.stored_job import KeptFiles, read_job
 
 DESCRIPTION = "run.json"
-RESULT = "result.json"
 FAILURE = "failure.json"
 METRICS = "metrics.csv"
-WEIGHTS = "weights.caffemodel"
 LOG = "train.log"
 _CREATING = ".creating"
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a finished run reached. Accuracies are fractions, and None without such a split."""
-
-    folder: Path
-    test_accuracy: float | None
-    test_samples: int | None
-    test_outputs: dict[str, float]
-    validation_accuracy: float | None
-    train_loss: float
-    epochs: int
-    iterations: int
-    seconds_per_epoch: float
-    dropout_rates: dict[str, float]
-    seed: int
-
-    def save(self) -> None:
-        values = {name: value for name, value in vars(self).items() if name != "folder"}
-        write_json(self.folder / RESULT, values)
+_FRACTIONS = ("epoch_iterations", "row_iterations")
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    options: dict[str, Any]  # A DataSpec and a Recipe, or the path of the user's solver.
+    options: Values  # Of a DataSpec and a Recipe.
     seed: int
     solvers: int  # How many devices share each batch.
-    epoch_iterations: Fraction
-    data_folder: str | None
-    data: dict[str, Any] | None  # The data set's manifest.
-    environment: dict[str, Any]
+    epoch_iterations: Fraction  # Those of a row, if the size of the data is unknown.
+    data_folder: str | None  # If the nets read the splits of converted data.
+    data: Values | None  # The manifest of the converted data that the test net reads.
+    environment: Values
+    data_digest: str
+    net_digest: str  # Of the net and the solver, less seed, paths and device.
+    row_iterations: Fraction  # From one row of metrics to the next.
+    monitored_split: str | None  # What the rows score, if there is a test net.
+    # Of data that is not converted: what the `train` net and the `test` net read.
+    source_digests: dict[str, str] = field(default_factory=dict)
+    unchanged_digest: str = ""  # The net_digest of the user's files, before any option.
+    changes: list[str] = field(default_factory=list)  # What the options made of those files.
+    kept_files: KeptFiles = field(default_factory=dict)
+    images: Images | None = None
 
     @classmethod
     def open(cls, folder: PathLike) -> Self:
         path = Path(folder).absolute()
         if not is_run(path):
             raise RankcaffeError(f"{folder} holds no run: it has no {DESCRIPTION}")
-        stored = read_json(path / DESCRIPTION)
-        return cls(path, **{**stored, "epoch_iterations": Fraction(stored["epoch_iterations"])})
+        try:
+            version, stored = read_versioned(path / DESCRIPTION, FORMAT_VERSION)
+            if version == 1:
+                stored = format1.upgraded_run(path, stored)
+            stored |= {name: Fraction(stored[name]) for name in _FRACTIONS}
+            if images := stored.get("images"):
+                shape = images["shape"] and tuple(images["shape"])
+                stored["images"] = Images(**{**images, "shape": shape})
+            return cls(path, **stored)
+        except (KeyError, TypeError, ValueError) as error:
+            raise RankcaffeError(f"{path / DESCRIPTION} is damaged: {error}") from error
 
     def create(self, write_files: Callable[[], None]) -> None:
         """Claim the folder and fill it. The description comes last and makes it a run."""
@@ -70,18 +81,36 @@ class Run:
             require_unused(self.folder)
             (self.folder / _CREATING).touch()
             write_files()
-            stored = {**dataclasses.asdict(self), "epoch_iterations": str(self.epoch_iterations)}
+            stored = dataclasses.asdict(self)
+            stored |= {name: str(stored[name]) for name in _FRACTIONS}
             del stored["folder"]
             write_json(self.folder / DESCRIPTION, stored)
             (self.folder / _CREATING).unlink()
 
+    def job(self) -> Job:
+        """Return the net and the solver. The data is named where it was when the run began."""
+        return read_job(self.folder, self.kept_files)
+
     @property
-    def is_generated(self) -> bool:
-        return "solver" not in self.options
+    def dataset(self) -> Dataset | None:
+        """The converted data as it was recorded. Its folder may hold other data by now."""
+        if self.data is None:
+            return None
+        return Dataset.from_manifest(Path(self.data_folder or ""), self.data)
+
+    def class_names(self, count: int) -> list[str]:
+        """A class that the data does not name goes by its number."""
+        names: list[str] = self.data["classes"][:count] if self.data else []
+        return names + [f"#{n}" if names else str(n) for n in range(len(names), count)]
 
     def result(self) -> Result | None:
         path = self.folder / RESULT
-        return Result(self.folder, **read_json(path)) if path.exists() else None
+        if not path.exists():
+            return None
+        version, stored = read_versioned(path, FORMAT_VERSION)
+        if version == 1:
+            stored = format1.upgraded_result(stored, self.monitored_split, "solver" in self.options)
+        return Result(self.folder, **stored)
 
     def finished_result(self) -> Result:
         result = self.result()
@@ -91,7 +120,7 @@ class Run:
             )
         return result
 
-    def save_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
+    def save_metrics(self, rows: Sequence[Mapping[str, float | None]]) -> None:
         if rows:
             text = io.StringIO()
             writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
@@ -100,9 +129,9 @@ class Run:
             write_atomically(self.folder / METRICS, text.getvalue())
 
     def metrics(self) -> list[dict[str, float]]:
-        """Return a row for each epoch, without its empty cells."""
+        """Return the rows of metrics.csv, without their empty cells."""
         with (self.folder / METRICS).open(newline="", encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file))
+            rows = [format1.upgraded_row(row, self.monitored_split) for row in csv.DictReader(file)]
         return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
 
 

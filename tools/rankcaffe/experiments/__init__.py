@@ -1,1 +1,0 @@
-"""Train, resume, evaluate and use one model."""

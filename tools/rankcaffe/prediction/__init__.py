@@ -1,0 +1,1 @@
+"""Use a finished run: score labelled data, or classify images."""

@@ -1,0 +1,1 @@
+"""Stored runs: what was trained, on what, with what result."""

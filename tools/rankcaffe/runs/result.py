@@ -1,0 +1,34 @@
+"""What a finished run reached."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rankcaffe.files import write_json
+
+RESULT = "result.json"
+# In metrics.csv, `train_loss` is the mean over a row's steps, so that split's scores need a name.
+COLUMN_PREFIXES = {"train": "train_set", "validation": "validation", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Result:
+    """Accuracies are fractions. A figure is None without such a split, or such a layer."""
+
+    folder: Path
+    test_accuracy: float | None
+    test_samples: int | None
+    test_outputs: dict[str, float]
+    validation_accuracy: float | None
+    train_loss: float
+    epochs: float
+    iterations: int
+    seconds_per_epoch: float
+    dropout_rates: dict[str, float]  # Of the last iteration.
+    seed: int
+    test_loss: float | None = None  # The weighted sum of the net's losses.
+    validation_loss: float | None = None
+    test_dropout_rates: dict[str, float] = field(default_factory=dict)  # For `sample_at_test`.
+
+    def save(self) -> None:
+        values = {name: value for name, value in vars(self).items() if name != "folder"}
+        write_json(self.folder / RESULT, values)

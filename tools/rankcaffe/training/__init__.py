@@ -1,0 +1,1 @@
+"""Make runs, and train them."""

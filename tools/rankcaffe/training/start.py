@@ -1,0 +1,177 @@
+"""Start and resume runs."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from rankcaffe.caffe_log import caffe_log
+from rankcaffe.data.dataset import Dataset
+from rankcaffe.data.pinning import pinned
+from rankcaffe.data.prepare import find_data
+from rankcaffe.devices import device_name, find_gpus
+from rankcaffe.environment import info
+from rankcaffe.errors import RankcaffeError
+from rankcaffe.files import locked
+from rankcaffe.nets import feeding, paths
+from rankcaffe.nets.job import Job
+from rankcaffe.options import DataSpec, PathLike, Recipe, Values, as_data_spec, to_values
+from rankcaffe.runs import run_data, stored_job
+from rankcaffe.runs.images import describe_images
+from rankcaffe.runs.plan import describe
+from rankcaffe.runs.result import Result
+from rankcaffe.runs.run import Run, is_run, new_run_folder, require_unused
+from rankcaffe.terminal import note
+from rankcaffe.training import preparation, solvers
+from rankcaffe.training.loop import train_to_end
+from rankcaffe.training.preparation import Setup
+
+_PINNED_DATA = ".data"
+
+
+def train(
+    data: str | DataSpec | None = None,
+    recipe: Recipe | None = None,
+    *,
+    out: PathLike | None = None,
+    device: str = "auto",
+    resume_existing: bool = False,
+) -> Result:
+    """Convert the data if need be, train a recipe on it, and return the result.
+
+    A recipe with a `solver` needs no data: its net then reads what it names. `out` must be new or
+    empty; by default it is runs/DATASET-ARCH-POOL-N. With `resume_existing`, the same run is
+    continued if it is already in `out`.
+    """
+    spec = None if data is None else as_data_spec(data)
+    return start(spec, recipe or Recipe(), out, find_gpus(device), resume_existing)
+
+
+def train_solver(
+    solver: PathLike,
+    *,
+    out: PathLike | None = None,
+    device: str = "auto",
+    resume_existing: bool = False,
+    **options: object,
+) -> Result:
+    """Train from a solver file of your own. The options are the fields of DataSpec and Recipe."""
+    spec, recipe = preparation.read_options({"solver": solver, **options})
+    return train(spec, recipe, out=out, device=device, resume_existing=resume_existing)
+
+
+def start(
+    spec: DataSpec | None,
+    given: Recipe,
+    out: PathLike | None,
+    gpus: list[int],
+    resume_existing: bool,
+    expected_digests: list[str] | None = None,
+) -> Result:
+    recipe = preparation.effective(given, spec)
+    preparation.note_idle_options(given, recipe)
+    existing = Run.open(out) if out and resume_existing and is_run(Path(out)) else None
+    if existing:
+        _require_options(existing, to_values(recipe))
+    elif out:
+        require_unused(Path(out))
+    if existing and spec and not recipe.solver:
+        dataset = find_data(spec)
+        run_data.require_same(existing, dataset.digest, existing.data_digest)
+        return _continue(existing, existing.job(), dataset, gpus)
+
+    setup = preparation.prepare(spec, recipe, gpus)
+    data_digest, net_digest = setup.digests(len(gpus) or 1)
+    if expected_digests not in (None, [data_digest, net_digest]):
+        raise RankcaffeError("the data, the net or the solver has changed since the sweep began")
+    if existing:
+        if existing.dataset or existing.source_digests:
+            run_data.require_same(existing, data_digest, existing.data_digest)
+        if net_digest != existing.net_digest:
+            raise RankcaffeError(f"the net or the solver has changed since {out} was started")
+    run = existing or _create(preparation.with_quick_tests(setup), net_digest, gpus, out)
+    job = run.job()
+    if existing and not setup.dataset:
+        paths.take_sources(job.net, setup.job.net)  # The same data may have moved.
+    return _continue(run, job, setup.dataset, gpus)
+
+
+def resume(folder: PathLike, *, source: PathLike | None = None, device: str = "auto") -> Result:
+    """Continue a run to its end. `source` says where its data is, if that has moved."""
+    run, moved = Run.open(folder), Path(source) if source else None
+    if result := run.result():
+        return result
+    several = device == "auto" and run.solvers > 1
+    gpus = find_gpus(device_name(list(range(run.solvers))) if several else device)
+    if run.data_folder:
+        return _continue(run, run.job(), run_data.original_dataset(run, moved), gpus)
+    job = run_data.with_sources_in(run.job(), moved) if moved else run.job()
+    return _continue(run, job, None, gpus)
+
+
+def _require_options(run: Run, options: Values) -> None:
+    for name in (name for name in vars(Recipe()) if name != "solver"):
+        started, wanted = run.options.get(name), options.get(name)
+        if started != wanted and (started, wanted) != (None, False):
+            raise RankcaffeError(f"{run.folder} was started with {name} {started}, not {wanted}")
+
+
+def _create(setup: Setup, net_digest: str, gpus: list[int], out: PathLike | None) -> Run:
+    job = setup.job
+    for remark in (*setup.remarks, *solvers.check(job, setup.dataset)):
+        note(remark)
+    with caffe_log():
+        images = describe_images(job.inference_net())
+    converted = feeding.converted_split(job.inference_net())
+    described = setup.dataset or (converted[0] if converted else None)
+    run = Run(
+        Path(out or new_run_folder(setup.name)).absolute(),
+        setup.options,
+        seed=job.solver.random_seed,
+        solvers=len(gpus) or 1,
+        epoch_iterations=job.epoch_iterations or setup.row_iterations,
+        data_folder=str(setup.dataset.folder.absolute()) if setup.dataset else None,
+        data=described.manifest() if described else None,
+        environment={**info(), "device": device_name(gpus)},
+        data_digest=setup.data_digest,
+        net_digest=net_digest,
+        row_iterations=setup.row_iterations,
+        monitored_split=setup.monitored_split,
+        source_digests=setup.source_digests,
+        unchanged_digest=setup.unchanged_digest,
+        changes=setup.changes,
+        kept_files=stored_job.files_to_keep(job),
+        images=images,
+    )
+    run.create(lambda: stored_job.write_job(job, run.folder, run.kept_files))
+    return run
+
+
+def _continue(run: Run, job: Job, dataset: Dataset | None, gpus: list[int]) -> Result:
+    with locked(run.folder), ExitStack() as held:
+        if result := run.result():
+            return result
+        if (len(gpus) or 1) != run.solvers:
+            raise RankcaffeError(
+                f"{run.folder} was started on {run.solvers} device(s): use as many"
+            )
+        description = _describe_data(job, dataset)
+        if dataset:
+            dataset = held.enter_context(pinned(dataset, at=run.folder / _PINNED_DATA))
+            split = run.monitored_split or "test"
+            job = feeding.with_dataset(job, dataset, split, its_mean=False)
+        else:
+            run_data.require_original_sources(run, job, ("train", "test"))
+        note(f"training on {device_name(gpus)} in {run.folder}")
+        note(f"data: {description}")
+        for change in run.changes:
+            note(f"changed {change}")
+        return train_to_end(run, job, dataset, gpus)
+
+
+def _describe_data(job: Job, dataset: Dataset | None) -> str:
+    if dataset is None:
+        names = dict.fromkeys(fields.source for fields in paths.sources(job.net))
+        return ", ".join(names) or "what the net's own layers make"
+    counts = ", ".join(f"{count:,} {split}" for split, count in dataset.counts.items())
+    options = describe(dataset.options, (name for name in dataset.options if name != "dataset"))
+    name = f"{dataset.name} ({options})" if options else dataset.name
+    return f"{name}: {counts} images of {' x '.join(map(str, dataset.shape))}, in {dataset.folder}"
