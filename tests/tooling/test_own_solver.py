@@ -404,10 +404,10 @@ def test_a_sweep_compares_a_net_without_accuracy_by_its_loss(cli, tmp_path):
         "[[grid]]\n[[grid]]\npool = ['max', 'rankave']"
     )
     printed = cli("sweep", "sweep.toml", "--out", "out")
-    assert "'max' and 'as written' train the same" in printed.stderr
+    assert "'max' and 'the net as written' train the same" in printed.stderr
     rows = report_rows("out")
     assert [(row["configuration"], row["measure"]) for row in rows] == [
-        ("as written", "loss"),
+        ("the net as written", "loss"),
         ("rankave", "loss"),
     ]
     errors = [
@@ -423,3 +423,28 @@ def test_a_sweep_compares_a_net_without_accuracy_by_its_loss(cli, tmp_path):
     assert (
         "LevelDB" in cli("sweep", "sweep.toml", "--out", "out", "--jobs", "2", exit_code=1).stderr
     )
+
+
+def test_a_net_that_spells_out_its_batch_is_scored_in_whole_batches(digits):
+    flat = """layer { name: 'flat' type: 'Reshape' bottom: 'x' top: 'flat'
+        reshape_param { shape { dim: [10, 256] } } }"""
+    net = reading(digits.source) + flat + BODY.replace("bottom: 'x'", "bottom: 'flat'")
+    assert rankcaffe.train_solver(write_solver(net), out="run").test_samples == 20
+
+
+def test_our_test_split_beside_other_training_data(digits):
+    copy_databases(digits.source, "db")
+    net = reading("db").replace("db/test", f"{digits.source}/test") + BODY
+    rankcaffe.train_solver(write_solver(net), out="run")
+    synthetic.write_idx(Path("other"), 10, 7)
+    assert [rankcaffe.evaluate("run", source=s).samples for s in (None, "other")] == [53, 7]
+
+
+def test_prototxt_writes_the_changed_net_and_spares_the_original(cli, digits):
+    solver = write_solver(reading(digits.source) + BODY)
+    options = ["--solver", solver, "--head", "drop", "--head-layers", "ip"]
+    assert "holds the solver" in cli("prototxt", *options, "--out", ".", exit_code=1).stderr
+    assert "ip: type PerNodeDrop" in cli("prototxt", *options, "--out", "nets").stderr
+    assert list(caffe.get_solver("nets/solver.prototxt").net.dropout_rates) == ["ip"]
+    idle = cli("prototxt", "--solver", solver, "--select-num", "2", "--out", "nets").stderr
+    assert "select_num has no effect" in idle

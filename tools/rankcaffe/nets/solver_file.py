@@ -66,7 +66,10 @@ def _source_names(net: NetParameter) -> list[str]:
 
 def with_sources_located(job: Job, solver_file: Path) -> Job:
     job = job.copy()
-    paths.rename_sources(job.net, partial(locate, solver_file))
+    try:
+        paths.rename_sources(job.net, partial(locate, solver_file))
+    except RankcaffeError as error:
+        raise RankcaffeError(f"{error}: make it, or name a data set or a source") from None
     for fields in paths.sources(job.net):
         if isinstance(fields, ImageDataParameter) and not fields.root_folder:
             names = [name for name, _ in paths.list_entries(Path(fields.source))]

@@ -110,8 +110,10 @@ def _real_differences(comparison: Comparison) -> str:
         for row in comparison.rows
         if row.difference and _is_real(row)
     ]
-    start = f"The test {comparison.measure.name} differs from the baseline's by more than {_NOISE}"
-    return f"{start} for {'; '.join(found) or 'no configuration'}."
+    apart = f"from the baseline's by more than {_NOISE}"
+    if not found:
+        return f"No test {comparison.measure.name} differs {apart}."
+    return f"The test {comparison.measure.name} differs {apart} for: {'; '.join(found)}."
 
 
 def setting(comparison: Comparison) -> str:

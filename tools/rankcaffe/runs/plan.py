@@ -15,7 +15,7 @@ from rankcaffe.options import DataSpec, Recipe, Values, options_of
 from rankcaffe.runs.run import Run, is_run, read_status
 
 PLAN = "sweep.json"
-AS_WRITTEN = "as written"  # The label of a solver file that no option changes.
+AS_WRITTEN = "the net as written"  # The label of a solver file that no option changes.
 _DATA_OPTIONS = tuple(options_of(DataSpec))
 _NET_OPTIONS = ("solver", *(name for name in options_of(Recipe) if name not in ("solver", "seed")))
 

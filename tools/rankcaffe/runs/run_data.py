@@ -44,7 +44,8 @@ def dataset_like(run: Run, source: Path) -> Dataset:
 
 
 def _spec(run: Run) -> DataSpec:
-    return DataSpec(**split_values(run.options)[0])
+    assert run.data
+    return DataSpec(**split_values(run.options | run.data["options"])[0])
 
 
 def with_sources_in(job: Job, folder: Path) -> Job:

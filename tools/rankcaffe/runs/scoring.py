@@ -81,7 +81,8 @@ def for_scoring(test_net: NetParameter) -> NetParameter:
 def score(definition: NetParameter, net: caffe.Net, loop: TestLoop, test_iter: int) -> Scores:
     """Score each sample once; data of unknown size supplies `test_iter` batches, as in Caffe."""
     recorder = _Recorder(definition, net)
-    means = loop(iterations=None if net.sample_count else test_iter, after_batch=recorder.add_batch)
+    each_once = net.sample_count and not _needs_whole_batches(definition, net)
+    means = loop(iterations=None if each_once else test_iter, after_batch=recorder.add_batch)
     outputs = {name: float(mean.item()) for name, mean in means.items() if mean.size == 1}
     if not np.isfinite(list(outputs.values())).all():
         raise _diverged()
@@ -89,6 +90,18 @@ def score(definition: NetParameter, net: caffe.Net, loop: TestLoop, test_iter: i
     samples, loss = recorder.samples(), recorder.loss_of(means)
     count = int(samples.batch_sizes.sum())
     return Scores(count, accuracy, loss, outputs, recorder.class_count, samples)
+
+
+def _needs_whole_batches(definition: NetParameter, net: caffe.Net) -> bool:
+    """A Reshape layer that spells out the batch size cannot take a short last batch."""
+    return bool(net.sample_count % _batch_size(net)) and any(
+        layer.reshape_param.axis == 0 and next(iter(layer.reshape_param.shape.dim), 0) > 0
+        for layer in definition.layer
+    )
+
+
+def _batch_size(net: caffe.Net) -> int:
+    return (*next(iter(net.blobs.values())).shape, 1)[0]
 
 
 def _diverged() -> caffe.DivergedError:
@@ -112,7 +125,7 @@ class _Recorder:
 
     def add_batch(self) -> None:
         blobs = self._net.blobs
-        self._sizes.append((*next(iter(blobs.values())).shape, 1)[0])
+        self._sizes.append(_batch_size(self._net))
         loss = self.loss_of({name: blobs[name].data for name in self._loss_weights})
         if loss is not None:
             self._losses.append(loss)

@@ -75,10 +75,15 @@ def run_sweep(
         trials = [
             _enter(plan, folder, each, seed) for seed in grid.seeds for each in configurations
         ]
-        plan.groups()
+        labels = {
+            folder / name: f"{each.label}, seed {seed}"
+            for group in plan.groups()
+            for each in group.configurations
+            for seed, name in each.folders.items()
+        }
         plan.save(folder)
         if not check_only:
-            _run(executor, trials)
+            _run(executor, trials, labels)
     return {trial.folder: read_status(trial.folder)[0] for trial in trials}
 
 
@@ -145,7 +150,7 @@ def _stem(configuration: _Checked) -> str:
     return f"{dataset.name}-{recipe.arch}-{recipe.pool}-{recipe.head}-{key}"
 
 
-def _run(executor: Executor, trials: list[Trial]) -> None:
+def _run(executor: Executor, trials: list[Trial], labels: dict[Path, str]) -> None:
     pending = [each for each in trials if read_status(each.folder)[0] in ("failed", "unfinished")]
     done = len(trials) - len(pending)
     if not pending:
@@ -162,7 +167,8 @@ def _run(executor: Executor, trials: list[Trial]) -> None:
             if status == "finished":
                 cause = _figure(Run.open(trial.folder).finished_result())
             done += 1
-            note(f"[{done}/{len(trials)}] {trial.folder.name} {status}: {cause}")
+            name = f"{trial.folder.name} ({labels[trial.folder]})"
+            note(f"[{done}/{len(trials)}] {name} {status}: {cause}")
             bar.advance()
 
 

@@ -58,6 +58,8 @@ def read_options(values: Values, validation: float | None = None) -> tuple[DataS
         if "source" in data:
             source = data["source"].expanduser()
             data["dataset"] = Dataset.open(source).name if is_converted(source) else "folder"
+            if data["dataset"] == "folder" and not (source / "train").is_dir():
+                note(f"no data set is named, so {source} is read as a folder of images")
         elif own := _own_dataset(recipe.solver):
             data = {**own.options, "source": own.folder, **data}
         elif data:

@@ -172,6 +172,7 @@ def _describe_data(job: Job, dataset: Dataset | None) -> str:
         names = dict.fromkeys(fields.source for fields in paths.sources(job.net))
         return ", ".join(names) or "what the net's own layers make"
     counts = ", ".join(f"{count:,} {split}" for split, count in dataset.counts.items())
-    options = describe(dataset.options, (name for name in dataset.options if name != "dataset"))
+    given = [name for name, value in dataset.options.items() if value and name != "dataset"]
+    options = describe(dataset.options, given)
     name = f"{dataset.name} ({options})" if options else dataset.name
     return f"{name}: {counts} images of {' x '.join(map(str, dataset.shape))}, in {dataset.folder}"
