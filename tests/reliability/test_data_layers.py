@@ -4,18 +4,16 @@ import tempfile
 from pathlib import Path
 
 import caffe
-import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
 
+from support.data_sources import hdf5_data, hdf5_list, image_data, image_list, labels_of
 from support.netkit import (
     data,
     images_lmdb,
     inputs,
-    layer,
     net,
     record,
     run_python,
@@ -28,10 +26,6 @@ PIXEL = np.zeros((1, 2, 2))
 
 def numbered(path, count):
     return write_lmdb(path, (record(PIXEL, label) for label in range(count)))
-
-
-def labels_of(built, batches, blob="label"):
-    return [int(label) for _ in range(batches) for label in built.forward()[blob]]
 
 
 def test_an_empty_missing_or_cut_database(tmp_path):
@@ -103,19 +97,11 @@ def test_shuffling_is_uniform(tmp_path):
 
 
 def hdf5_source(folder):
-    for name, rows in (("a", range(2)), ("b", range(2, 7))):
-        with h5py.File(folder / f"{name}.h5", "w") as file:
-            file["label"] = np.float32(rows)
-    (folder / "list").write_text(f"{folder}/a.h5\n{folder}/b.h5\n")
-    param = f'hdf5_data_param {{ source: "{folder}/list" batch_size: 2 }}'
-    return layer("HDF5Data", "data", tops=["label"], extra=param)
+    return hdf5_data(hdf5_list(folder, [2, 5]), 2)
 
 
 def image_source(folder):
-    Image.new("RGB", (2, 2)).save(folder / "a.png")
-    (folder / "list").write_text("".join(f"{folder}/a.png {label}\n" for label in range(7)))
-    param = f'image_data_param {{ source: "{folder}/list" batch_size: 2 }}'
-    return layer("ImageData", "data", tops=["data", "label"], extra=param)
+    return image_data(image_list(folder, 7), 2)
 
 
 def lmdb_source(folder):

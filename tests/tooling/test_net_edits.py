@@ -5,6 +5,7 @@ from pathlib import Path
 import caffe
 import numpy as np
 import pytest
+from caffe.proto import caffe_pb2
 from caffe.proto.caffe_pb2 import LayerParameter, NetParameter, PoolingParameter, SolverParameter
 from google.protobuf import text_format
 from hypothesis import given
@@ -172,8 +173,12 @@ def test_merged_phases_come_apart_again(train, test):
     assert [surgery.in_phase(merged, phase) for phase in (caffe.TRAIN, caffe.TEST)] == nets
 
 
-@given(st.lists(st.tuples(st.from_regex(r"[a-zé][a-z1 ./]{0,8}g", fullmatch=True), st.integers())))
+NAMES = st.from_regex(r"[a-zé][a-z1 ./]{0,8}g", fullmatch=True)
+
+
+@given(st.lists(st.tuples(NAMES, st.integers(-(2**31), 2**31 - 1)), min_size=1))
 def test_list_entries(entries):
     lines = "".join(f"{name}\t{label} \r\n\r\n" for name, label in entries)
     Path("list").write_text(lines, "utf-8-sig", newline="")
-    assert list(paths.list_entries(Path("list"))) == [(name, str(n)) for name, n in entries]
+    found = paths.list_entries(caffe_pb2.ImageDataParameter(source="list"))
+    assert found == [(name, str(n)) for name, n in entries]

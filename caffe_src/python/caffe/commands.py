@@ -31,7 +31,10 @@ def _run_script(path: str) -> None:
 
 caffe = partial(_run_tool, "caffe")
 compute_image_mean = partial(_run_tool, "compute_image_mean")
+convert_cifar_data = partial(_run_tool, "convert_cifar_data")
 convert_imageset = partial(_run_tool, "convert_imageset")
+convert_mnist_data = partial(_run_tool, "convert_mnist_data")
+convert_mnist_siamese_data = partial(_run_tool, "convert_mnist_siamese_data")
 extract_features = partial(_run_tool, "extract_features")
 upgrade_net_proto_binary = partial(_run_tool, "upgrade_net_proto_binary")
 upgrade_net_proto_text = partial(_run_tool, "upgrade_net_proto_text")

@@ -25,6 +25,10 @@ def write(project: Project, bindings: Path, protoc: str, out: Path) -> None:
         stub = ast.parse(Path(scratch, "_caffe.pyi").read_text())
     # It takes the exceptions, whose names start with "caffe.", for imports.
     stub.body = [node for node in stub.body if getattr(node, "module", "") != "caffe"]
+    for node in stub.body:
+        if isinstance(node, ast.ClassDef):  # Pickling keeps the types that `object` gives it.
+            node.body = [each for each in node.body if _name(each) != "__reduce_ex__"]
+            node.body = node.body or [ast.Pass()]
     refine(stub, ast.parse(REFINEMENTS.read_text()))
     stub.body.sort(key=lambda node: not isinstance(node, ast.Import | ast.ImportFrom))
     (package / "_caffe.pyi").write_text(ast.unparse(stub) + "\n")

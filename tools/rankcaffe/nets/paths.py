@@ -1,8 +1,9 @@
 """The files that a net and a solver name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+import caffe
 from caffe.proto.caffe_pb2 import (
     DataParameter,
     HDF5DataParameter,
@@ -78,9 +79,7 @@ def model_files(job: Job) -> list[str]:
     return list(found)
 
 
-def list_entries(list_file: Path) -> Iterator[tuple[str, str]]:
-    """Yield each line's file name and label. A line of an HDF5 list has no label."""
-    for line in list_file.read_text("utf-8-sig", errors="surrogateescape").splitlines():
-        *name, label = line.strip().rsplit(maxsplit=1) or [""]
-        if label:
-            yield (name[0], label) if name and label.lstrip("+-").isdigit() else (line.strip(), "")
+def list_entries(fields: SourceFields) -> list[tuple[str, str]]:
+    """Return each listed file's name, with its label or its windows as text."""
+    layer_type = type(fields).__name__.removesuffix("Parameter")
+    return caffe.read_list(fields.source, layer_type, getattr(fields, "root_folder", ""))

@@ -72,7 +72,7 @@ def with_sources_located(job: Job, solver_file: Path) -> Job:
         raise RankcaffeError(f"{error}: make it, or name a data set or a source") from None
     for fields in paths.sources(job.net):
         if isinstance(fields, ImageDataParameter) and not fields.root_folder:
-            names = [name for name, _ in paths.list_entries(Path(fields.source))]
+            names = [name for name, _ in paths.list_entries(fields)]
             if names and not any(name.startswith("/") for name in names):
                 bases = (*_bases(solver_file), Path(fields.source).parent)
                 base = next((base for base in bases if (base / names[0]).exists()), Path.cwd())

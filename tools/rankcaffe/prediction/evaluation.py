@@ -108,7 +108,7 @@ def _reading(job: Job, source: Path) -> Job:
     if isinstance(fields, DataParameter) and (backend := _backend(source)) is not None:
         fields.backend = backend
     elif root := getattr(fields, "root_folder", ""):
-        first, _ = next(paths.list_entries(source), ("", ""))
+        first, _ = paths.list_entries(fields)[0]
         if not Path(root + first).is_file():
             surgery.clear(fields, "root_folder")
     return solver_file.with_sources_located(other, source)

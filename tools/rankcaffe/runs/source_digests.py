@@ -60,7 +60,7 @@ def _records(fields: DataParameter) -> Iterator[bytes]:
 def _listed_files(fields: paths.SourceFields) -> Iterator[tuple[Path | None, str]]:
     """Yield each line's file, if it names one, and the rest of the line."""
     source = Path(fields.source)
-    for name, label in paths.list_entries(source):
+    for name, label in paths.list_entries(fields):
         named = getattr(fields, "root_folder", "") + name
         file = next(filter(os.path.isfile, (Path(named), source.parent / named)), None)
         yield file, label if file else ascii((name, label))

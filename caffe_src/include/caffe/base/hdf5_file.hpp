@@ -11,7 +11,7 @@ namespace caffe {
 class HDF5File {
  public:
   // A new file is built in memory: HDF5 does not recover from a failed write.
-  enum Mode { kRead, kCreate };
+  enum Mode { kRead, kUpdate, kCreate };
 
   HDF5File(const std::string& path, Mode mode);
   HDF5File(const HDF5File&) = delete;

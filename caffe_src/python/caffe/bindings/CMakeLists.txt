@@ -16,7 +16,8 @@ target_link_libraries(pycaffe PRIVATE caffe)
 set(modules pycaffe)
 
 # The tools run inside the interpreter (see commands.py), which lets them use Python layers.
-file(GLOB tool_sources ${PROJECT_SOURCE_DIR}/tools/*.cpp)
+file(GLOB tool_sources ${PROJECT_SOURCE_DIR}/tools/*.cpp
+                       ${PROJECT_SOURCE_DIR}/examples/*/convert_*.cpp)
 add_library(tool_main OBJECT ${Caffe_SRC_DIR}/tool_main.cpp)
 foreach(source ${tool_sources})
   get_filename_component(tool ${source} NAME_WE)

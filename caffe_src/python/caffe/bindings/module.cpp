@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <vector>
 
 #include "bindings.hpp"
@@ -10,6 +11,17 @@ std::vector<void (*)(py::module_&)>& Extensions() {
   return extensions;
 }
 
+// Below protocol 2, pickle makes an object of pybind11's base class, which aborts. From there on it
+// raises TypeError, unless a subclass says how it is pickled.
+void PickleAsProtocol2(py::handle type) {
+  const auto reduce = [](py::handle self, int protocol) {
+    const py::handle object(reinterpret_cast<PyObject*>(&PyBaseObject_Type));
+    return object.attr("__reduce_ex__")(self, std::max(protocol, 2));
+  };
+  type.attr("__reduce_ex__") =
+      py::cpp_function(reduce, py::name("__reduce_ex__"), py::is_method(type));
+}
+
 }  // namespace
 
 Extension::Extension(void (*bind)(py::module_&)) { Extensions().push_back(bind); }
@@ -20,6 +32,9 @@ PYBIND11_MODULE(_caffe, module) {
     bind(module);
   }
   for (auto bind : Extensions()) bind(module);
+  for (py::handle value : module.attr("__dict__").attr("values")()) {
+    if (py::isinstance(value, py::type::of(module.attr("Net")))) PickleAsProtocol2(value);
+  }
 }
 
 }  // namespace caffe::python

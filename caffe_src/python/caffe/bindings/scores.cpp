@@ -91,12 +91,9 @@ Means Score(Net<float>& net, std::optional<int> iterations, const AfterBatch& af
 
 Means ScoreNet(Net<float>& net, std::optional<int> iterations, const AfterBatch& after_batch,
                std::optional<uint64_t> seed, uint64_t iteration) {
-  if (seed) {
-    SeekData(net, *seed);
-    SeedHostGenerator("test", {*seed, iteration, 0});
-  } else {
-    RewindData(net);
-  }
+  if (seed) SeekData(net, *seed);
+  RewindData(net);
+  if (seed) SeedHostGenerator("test", {*seed, iteration, 0});
   return Score(net, iterations, after_batch);
 }
 

@@ -1,23 +1,10 @@
 #include "caffe/data/epoch_cursor.hpp"
 
-#include <numeric>
-#include <random>
 #include <utility>
 
+#include "caffe/data/shuffled_order.hpp"
+
 namespace caffe::db {
-namespace {
-
-// The standard fixes seed_seq and mt19937_64, but not std::shuffle or the distributions.
-std::vector<size_t> ShuffledOrder(size_t size, uint64_t seed, uint64_t epoch) {
-  std::seed_seq words{seed, seed >> 32, epoch, epoch >> 32};
-  std::mt19937_64 generator(words);
-  std::vector<size_t> order(size);
-  std::iota(order.begin(), order.end(), 0);
-  for (size_t left = size; left > 1; --left) std::swap(order[left - 1], order[generator() % left]);
-  return order;
-}
-
-}  // namespace
 
 EpochCursor::EpochCursor(DB* db) : db_(db), cursor_(db->NewCursor()) {
   if (!cursor_->valid()) LOG(FATAL) << "the database holds no records";

@@ -17,10 +17,16 @@ void SeekData(const Net<Dtype>& net, uint64_t seed, const vector<uint64_t>& reco
   for (const auto& layer : net.layers()) {
     if (layer->RecordsConsumed()) layers.push_back(layer.get());
   }
-  const bool fits = records.size() == layers.size();
-  LOG_IF(WARNING, !fits && !records.empty())
-      << "The net's Data layers are not those of the snapshot, and start at their first record";
-  for (size_t i = 0; i < layers.size(); ++i) layers[i]->Seek(seed, fits ? records[i] : 0);
+  // A state of format 1 lists only the layers of type Data.
+  const auto is_data = [](const Layer<Dtype>* layer) { return layer->type() == string("Data"); };
+  const bool lists_all = records.size() == layers.size();
+  const bool lists_data = records.size() == std::count_if(layers.begin(), layers.end(), is_data);
+  LOG_IF(WARNING, !lists_all && !lists_data && !records.empty())
+      << "The net's data layers are not those of the snapshot, and start at their first record";
+  auto next = records.begin();
+  for (Layer<Dtype>* layer : layers) {
+    layer->Seek(seed, lists_all || (lists_data && is_data(layer)) ? *next++ : 0);
+  }
 }
 
 template <typename Dtype>

@@ -56,6 +56,7 @@ Range RangeOf(const FieldDescriptor& field) {
       {"SolverParameter.test_iter", {0, INT_MAX}},
       {"SPPParameter.pyramid_height", {1, 15}},
       {"WindowDataParameter.batch_size", {1, INT_MAX}},
+      {"WindowDataParameter.fg_fraction", {0, 1}},
   };
   const auto found = kRanges.find(field.containing_type()->name() + "." + field.name());
   if (found != kRanges.end()) return found->second;

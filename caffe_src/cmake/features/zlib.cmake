@@ -1,0 +1,3 @@
+# Lists and MNIST's files may be gzipped.
+find_library(Z_LIBRARY z REQUIRED)
+list(APPEND Caffe_LINKER_LIBS PRIVATE ${Z_LIBRARY})
