@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from devtools.checks import kernel_report
+from devtools.checks import imports, includes, kernel_report
 from devtools.progress import run_logged
 from devtools.project import Project, SetupError, announce, capture
 from devtools.setup.bootstrap import ensure_environment
@@ -41,6 +41,8 @@ class Context:
 
 
 def lint(context: Context) -> None:
+    if faults := [*includes.faults(PROJECT), *imports.faults(PROJECT.root)]:
+        raise SetupError("\n".join(faults))
     context.run("python", PROJECT.root / "scripts/patches", "check")
     context.run("ruff", "check", ".", *_SCRIPTS)
     context.run("ruff", "format", "--check", "--quiet", ".", *_SCRIPTS)
