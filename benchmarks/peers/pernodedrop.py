@@ -5,10 +5,10 @@ x is (batch, inputs) or (batch, steps, inputs), and the weights are (units, inpu
 
 import math
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
 
 def published(x: Tensor, weights: Tensor, bias: Tensor, rate: float, gaussian: bool) -> Tensor:
@@ -63,12 +63,14 @@ class MaskedProduct(torch.autograd.Function):
     """Threshold, product and sum in one loop for each result. Autograd would store the mask."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, weights: Tensor, draws: Tensor, rate: float) -> Tensor:
+    def forward(
+        context: FunctionCtx, x: Tensor, weights: Tensor, draws: Tensor, rate: float
+    ) -> Tensor:
         context.arguments = (x.detach(), weights.detach(), draws, rate)
         return _compiled_output(*context.arguments)
 
     @staticmethod
-    def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: FunctionCtx, dy: Tensor) -> tuple[Tensor | None, ...]:
         return *_compiled_gradients(*context.arguments, dy), None, None
 
 

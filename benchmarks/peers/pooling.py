@@ -6,10 +6,11 @@ given: one uniform number for each output. Otherwise it gives the expectation.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor
+from torch.autograd.function import FunctionCtx
 from torch.nn import functional
 
 from rankcaffe.reference.pooling import Pooling
@@ -50,14 +51,14 @@ class _WeightedWindows(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, kernel: int, stride: int, pad: int, *weights: Tensor
+        ctx: FunctionCtx, x: Tensor, kernel: int, stride: int, pad: int, *weights: Tensor
     ) -> Tensor:
         ctx.save_for_backward(*weights)
         ctx.geometry = x.shape[2], x.shape[3], kernel, stride, pad
         return _weighted_sum(x, kernel, stride, pad, weights)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: FunctionCtx, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         height, width, kernel, stride, pad = ctx.geometry
         rows, cols = gradients[0].shape[2:]
         steps_down, steps_across = -(-(height + pad) // stride), -(-(width + pad) // stride)
