@@ -2,12 +2,25 @@
 
 import platform
 from importlib.metadata import version
-from typing import Any
+from typing import TypedDict
 
 import caffe
 
 
-def info() -> dict[str, Any]:
+class Info(TypedDict):
+    rankcaffe: str
+    caffe: str
+    python: str
+    numpy: str
+    platform: str
+    build: dict[str, str]
+    simd_target: str
+    simd_targets: list[str]
+    threads: int
+    gpus: int
+
+
+def info() -> Info:
     """Return versions, build options, the SIMD target, the thread count and the GPU count."""
     return {
         "rankcaffe": version("rankcaffe"),

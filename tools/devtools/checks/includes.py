@@ -14,7 +14,7 @@ _PARTS = {
     "programs": "caffe/caffe.hpp caffe/test/* python/* tools/* examples/* matlab/* tool_main.cpp",
     "solver": "caffe/solver* caffe/sgd_solvers.hpp caffe/parallel.* caffe/util/signal_handler.*",
     "net": "caffe/net/* caffe/net.*",
-    "layers": "caffe/layer* caffe/data/* caffe/data_transformer.* caffe/filler.hpp",
+    "layers": "caffe/layer* caffe/filler.hpp caffe/data/* caffe/data_transformer.* caffe/util/db*",
     "base": "caffe/base/* caffe/gpu/* caffe/util/* caffe/proto/* caffe/blob.* caffe/common.* "
     "caffe/syncedmem.* caffe/internal_thread.*",
     "kernels": "caffe/kernels/*",

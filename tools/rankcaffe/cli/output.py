@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ def as_json(value: object) -> None:
     print(json.dumps(value, default=vars, ensure_ascii=False))
 
 
-def environment(values: dict[str, object]) -> None:
+def environment(values: Mapping[str, object]) -> None:
     for name, value in values.items():
         if isinstance(value, dict):
             value = ", ".join(f"{key} {setting}" for key, setting in value.items())
