@@ -30,7 +30,7 @@ def test_the_stub_and_the_bindings_have_the_same_members():
     assert len(classes) > 10
     for node in classes:
         if node.name != "NCCL" or caffe.has_nccl():
-            real = public(vars(getattr(caffe._caffe, node.name)))
+            real = public(vars(getattr(caffe, node.name)))
             assert declared(node) - SET_ON_PYTHON_LAYERS == real, node.name
 
 

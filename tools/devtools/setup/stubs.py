@@ -25,6 +25,7 @@ def write(project: Project, bindings: Path, protoc: str, out: Path) -> None:
         stub = ast.parse(Path(scratch, "_caffe.pyi").read_text())
     # It takes the exceptions, whose names start with "caffe.", for imports.
     stub.body = [node for node in stub.body if getattr(node, "module", "") != "caffe"]
+    stub.body = [node for node in stub.body if not _is_private_class(node)]
     for node in stub.body:
         if isinstance(node, ast.ClassDef):  # Pickling keeps the types that `object` gives it.
             node.body = [each for each in node.body if _name(each) != "__reduce_ex__"]
@@ -43,6 +44,10 @@ def _write_messages(sources: Path, protoc: str, scratch: Path, out: Path) -> Non
     plugin.chmod(0o755)
     options = (f"--plugin={plugin}", f"--mypy_out={out}")
     capture(protoc, *options, "caffe/proto/caffe.proto", cwd=sources)
+
+
+def _is_private_class(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ClassDef) and node.name.startswith("_")
 
 
 def _name(node: ast.stmt) -> str:
