@@ -61,6 +61,21 @@ def test_spectral_matches_pytorch(simd_target, case, threads):
 
 
 @settings(max_examples=25)
+@given(convolutions(), st.integers(1, 3))
+def test_winograd_matches_pytorch(simd_target, case, threads):
+    case = replace(case, kernel=(3, 3), pad=tuple(pad % 3 for pad in case.pad))
+    assume(case.kind == "Convolution" or min(case.shape[2:]) > 2)
+    check("winograd", case, threads)
+
+
+@settings(max_examples=25)
+@given(convolutions(most_stride=3, most_dilation=2), st.integers(1, 3))
+def test_depthwise_matches_pytorch(simd_target, case, threads):
+    assume(case.kind == "Convolution" or max(case.pad) <= 1)
+    check("depthwise", replace(case, filters=case.shape[1], groups=case.shape[1]), threads)
+
+
+@settings(max_examples=25)
 @given(convolutions(most_dilation=2), st.integers(1, 3))
 def test_unfolded_matches_pytorch(simd_target, case, threads):
     check("unfolded", case, threads)
@@ -78,10 +93,12 @@ def test_onednn_matches_pytorch(case, threads):
         (Convolution((71, 16, 24, 24), 17, (3, 3), (1, 1)), ALGORITHMS),
         (Convolution((1, 9, 131, 127), 5, (5, 5), (2, 2)), ["spectral", "unfolded", "onednn"]),
         (Convolution((2, 70, 41, 43), 7, (1, 1)), ["spectral", "unfolded", "onednn"]),
-        (Convolution((5, 32, 9, 9), 32, (3, 3), (1, 1), groups=32), ["onednn"]),
-        (Convolution((5, 20, 3, 3), 9, (3, 3)), ["unfolded", "onednn"]),
+        (Convolution((5, 32, 9, 9), 32, (3, 3), (1, 1), groups=32), ["depthwise", "onednn"]),
+        (Convolution((9, 130, 14, 13), 100, (3, 3), (1, 1)), ["winograd"]),
+        (Convolution((2, 9, 131, 127), 5, (3, 3), (2, 0)), ["winograd"]),
+        (Convolution((5, 20, 3, 3), 9, (3, 3)), ["winograd", "unfolded", "onednn"]),
     ],
-    ids=["many blocks", "many bands", "pointwise bands", "depthwise", "one pixel"],
+    ids=["many blocks", "many bands", "pointwise bands", "depthwise", "heavy", "wide", "one pixel"],
 )
 def test_sizes_at_the_extremes(case, algorithms):
     for algorithm in algorithms:
@@ -96,13 +113,20 @@ def test_every_algorithm_is_as_accurate_as_a_direct_sum():
         return [np.linalg.norm(ours - exact) / np.linalg.norm(exact) for ours, exact in pairs]
 
     seen = {}
-    for algorithm in ALGORITHMS:
+    for algorithm in ("spectral", "unfolded", "onednn"):
         with forced(algorithm):
             seen[algorithm] = errors(PAPER)
     assert np.max(list(seen.values())) < 1.5e-6
     assert np.less(
         seen["spectral"][:3], 2 * np.array(errors(replace(PAPER, engine="CAFFE")))[:3]
     ).all()
+
+
+def test_winograd_is_accurate_to_a_few_roundings():
+    case = replace(PAPER, kernel=(3, 3), pad=(1, 1))
+    with forced("winograd"):
+        pairs = zip(caffe_pass(case.net()), torch_pass(case.net(), case), strict=True)
+    assert all(np.linalg.norm(ours - exact) < 2e-6 * np.linalg.norm(exact) for ours, exact in pairs)
 
 
 def test_the_default_is_fast_and_engine_caffe_opts_out():

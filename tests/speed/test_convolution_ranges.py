@@ -12,6 +12,7 @@ from support.convolutions import ALGORITHMS, Convolution, forced
 
 CASES = {
     "spectral": Convolution((3, 64, 20, 20), 64, (5, 5), (2, 2)),
+    "winograd": Convolution((3, 20, 18, 21), 20, (3, 3), (1, 1)),
     "unfolded": Convolution((3, 20, 18, 21), 20, (3, 3), (1, 1)),
     "onednn": Convolution((3, 20, 18, 21), 20, (3, 3), (1, 1)),
 }
@@ -67,7 +68,7 @@ def test_a_weight_that_meets_only_zeros_has_no_gradient(name):
 @each_algorithm
 @settings(max_examples=20)
 @given(
-    value=st.sampled_from([1e2, 1e3, 1e4, 3e4, 1e5, 1e6, 1e8, -1e30, np.inf, np.nan]),
+    value=st.sampled_from([1e2, 5e2, 1e3, 3e3, 1e4, 3e4, 1e5, 1e6, 1e8, -1e30, np.inf, np.nan]),
     scale=st.sampled_from([1, 1, 1e-12]),
     in_gradient=st.booleans(),
     sparse=st.booleans(),

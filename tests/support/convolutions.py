@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from support.torch_passes import one_layer
 
-ALGORITHMS = ["spectral", "unfolded", "onednn"]
-DIRECT = {"unfolded", "onednn"}
+ALGORITHMS = ["spectral", "winograd", "unfolded", "onednn"]  # For dense 3x3 kernels.
+DIRECT = {"depthwise", "unfolded", "onednn"}
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,17 @@ struct ConvolutionShape {
   size_t weight_count() const { return size_t(out_channels) * (in_channels / groups) * taps(); }
 };
 
+class KeptWeights;
+
+// output = ReLU(scale * sums + bias), with a scale and a bias for each channel.
 struct ConvolutionForwardArgs {
   const float* input;
   const float* weights;
   const float* bias;  // May be null.
   float* output;
+  const float* scale = nullptr;
+  float slope = 1;              // Of the ReLU's negative side; 1 is no ReLU.
+  KeptWeights* kept = nullptr;  // Without it, the weights are transformed anew.
 };
 
 // A null gradient is not computed. That of the input is overwritten; that of the weights is added

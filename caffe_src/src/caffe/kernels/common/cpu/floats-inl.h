@@ -39,6 +39,15 @@ HWY_INLINE void StoreFirst(Vector value, float* to, int count) {
   StoreUpTo(value, kFloats, to, count);
 }
 
+// Adding zero turns the -0 of a zero slope into 0. A NaN stays.
+HWY_INLINE Vector Rectified(Vector x, Vector slope) {
+  return hn::IfThenElse(x > Zeros(), x, hn::MulAdd(slope, x, Zeros()));
+}
+
+HWY_INLINE Vector RectifiedDiff(Vector x, Vector dy, Vector slope) {
+  return hn::IfThenElse(x > Zeros(), dy, slope * dy);
+}
+
 // Calls visit(offset, count) for each vector of [begin, end); count is a constant but for the last.
 template <typename Visit>
 HWY_INLINE void ForEachVector(size_t begin, size_t end, Visit visit) {

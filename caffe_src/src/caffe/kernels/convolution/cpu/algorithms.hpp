@@ -32,7 +32,8 @@ struct ConvolutionAlgorithm {
 };
 
 // The fastest algorithm, by a rule on the shape: timing them would make runs differ.
-const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, bool may_spread);
+const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, bool may_spread,
+                                              bool keeps_weights);
 
 // oneDNN's direct convolution on its channel-blocked layouts. Any shape.
 extern const ConvolutionAlgorithm kOneDnnConvolution;
@@ -45,6 +46,19 @@ extern const ConvolutionAlgorithm kUnfoldedConvolution;
 // less padding than that, and planes of 16 pixels or more.
 extern const ConvolutionAlgorithm kSpectralConvolution;
 
+// Winograd's F(4x4, 3x3). One group, stride and dilation 1, 3x3 kernels, and padding below 3.
+extern const ConvolutionAlgorithm kWinogradConvolution;
+
+// One filter for each channel, with a channel in each lane.
+extern const ConvolutionAlgorithm kDepthwiseConvolution;
+
+// What one sum of channel `c` becomes.
+inline float Finished(const ConvolutionForwardArgs& args, int c, float sum) {
+  const float value = sum * (args.scale ? args.scale[c] : 1) + (args.bias ? args.bias[c] : 0);
+  return value > 0 ? value : args.slope * value + 0;
+}
+
+constexpr int kWinogradTile = 6, kWinogradStep = 4;
 constexpr int kFourierTile = 12;
 // A real 12x12 tile has this many distinct complex frequencies.
 constexpr int kFrequencies = 74;

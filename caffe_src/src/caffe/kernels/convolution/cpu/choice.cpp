@@ -36,17 +36,19 @@ bool SpectralCanDo(const ConvolutionShape& s) {
          ImageTiles(s) * (s.in_channels + s.out_channels) <= kMostImageSpectra;
 }
 
-// Costs are in multiplications. The constants are fitted to timings.
-bool SpectralPays(const ConvolutionShape& s) {
-  constexpr double kImageTransform = 5800, kKernelTransform = 4000, kDirectOverhead = 1.25;
-  const double in = RoundUp(s.in_channels, kWidestVector);
-  const double out = RoundUp(s.out_channels, kWidestVector);
-  const double tile = 4.0 * kFrequencies * in * out + kImageTransform * (in + out);
-  const double spectral = s.batch * ImageTiles(s) * tile + kKernelTransform * in * out;
-  return spectral < kDirectOverhead * s.batch * s.output_pixels() * s.weight_count();
+bool WinogradCanDo(const ConvolutionShape& s) {
+  constexpr double kMostChannelPairs = 1024 * 1024;  // Each takes 144 bytes of workspace.
+  return IsDense(s) && s.y.dilation == 1 && s.x.dilation == 1 && s.y.kernel == 3 &&
+         s.x.kernel == 3 && double(s.in_channels) * s.out_channels <= kMostChannelPairs;
 }
 
-bool UnfoldedCanDo(const ConvolutionShape& s) { return IsDense(s); }
+bool DepthwiseCanDo(const ConvolutionShape& s) {
+  // A thread holds whole padded planes, of 64 bytes a pixel.
+  constexpr double kMostPixels = 300 << 10;
+  return s.groups == s.in_channels && s.groups == s.out_channels &&
+         std::max(s.y.stride, s.x.stride) <= 4 &&
+         (s.y.input + 2.0 * s.y.pad) * (s.x.input + 2.0 * s.x.pad) <= kMostPixels;
+}
 
 // Planes must fill the vectors, and a strip's windows and a thread's sums must fit the cache.
 bool UnfoldedPays(const ConvolutionShape& s) {
@@ -54,35 +56,71 @@ bool UnfoldedPays(const ConvolutionShape& s) {
          s.weight_count() <= (512 << 10) && s.in_channels * s.taps() <= 2048;
 }
 
+// What a tiled algorithm costs, in multiplications. The constants are fitted to timings.
+struct TileCosts {
+  double products, image_transform, kernel_transform;
+
+  double Total(const ConvolutionShape& s, double image_tiles) const {
+    const double in = RoundUp(s.in_channels, kWidestVector);
+    const double out = RoundUp(s.out_channels, kWidestVector);
+    const double tile = products * in * out + image_transform * (in + out);
+    return s.batch * image_tiles * tile + kernel_transform * in * out;
+  }
+};
+
+const ConvolutionAlgorithm* CheapestTiles(const ConvolutionShape& s, bool keeps_weights) {
+  constexpr double kDirectOverhead = 1.25;
+  const ConvolutionAlgorithm* cheapest = nullptr;
+  double least = kDirectOverhead * s.batch * s.output_pixels() * s.weight_count();
+  const auto consider = [&](const ConvolutionAlgorithm& algorithm, double cost) {
+    if (cost < least) least = cost, cheapest = &algorithm;
+  };
+  if (SpectralCanDo(s)) {
+    consider(kSpectralConvolution, TileCosts{4 * kFrequencies, 5800, 4000}.Total(s, ImageTiles(s)));
+  }
+  if (WinogradCanDo(s)) {
+    const TileCosts costs = {kWinogradTile * kWinogradTile, 600, keeps_weights ? 450.0 : 900.0};
+    const double rows = CeilDiv(s.y.output(), kWinogradStep);
+    consider(kWinogradConvolution, costs.Total(s, rows * CeilDiv(s.x.output(), kWinogradStep)));
+  }
+  return cheapest;
+}
+
+const std::map<const ConvolutionAlgorithm*, bool (*)(const ConvolutionShape&)> kCanDo = {
+    {&kSpectralConvolution, SpectralCanDo},
+    {&kWinogradConvolution, WinogradCanDo},
+    {&kUnfoldedConvolution, IsDense},
+    {&kDepthwiseConvolution, DepthwiseCanDo},
+    {&kOneDnnConvolution, [](const ConvolutionShape&) { return true; }}};
+
 }  // namespace
 
-const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, bool may_spread) {
+const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, bool may_spread,
+                                              bool keeps_weights) {
   const ConvolutionAlgorithm* const wish = preferred;
-  const bool spectral = may_spread && SpectralCanDo(shape);
-  if (wish == &kOneDnnConvolution) return *wish;
-  if (wish == &kSpectralConvolution && spectral) return *wish;
-  if (wish == &kUnfoldedConvolution && UnfoldedCanDo(shape)) return *wish;
-  if (spectral && SpectralPays(shape)) return kSpectralConvolution;
-  if (UnfoldedCanDo(shape) && UnfoldedPays(shape)) return kUnfoldedConvolution;
+  if (wish && kCanDo.at(wish)(shape) && (may_spread || !wish->spread)) return *wish;
+  if (shape.groups > 1 && DepthwiseCanDo(shape)) return kDepthwiseConvolution;
+  if (const auto* tiled = may_spread ? CheapestTiles(shape, keeps_weights) : nullptr) return *tiled;
+  if (IsDense(shape) && UnfoldedPays(shape)) return kUnfoldedConvolution;
   return kOneDnnConvolution;
 }
 
 bool HasFastConvolution(const ConvolutionShape& shape) {
-  return kOneDnnIsFast || preferred || &ChooseConvolution(shape, true) != &kOneDnnConvolution;
+  return kOneDnnIsFast || preferred ||
+         &ChooseConvolution(shape, true, false) != &kOneDnnConvolution;
 }
 
 void PreferConvolution(const std::string& name) {
-  const std::map<std::string, const ConvolutionAlgorithm*> algorithms = {
-      {"auto", nullptr},
-      {"spectral", &kSpectralConvolution},
-      {"unfolded", &kUnfoldedConvolution},
-      {"onednn", &kOneDnnConvolution}};
-  const auto found = algorithms.find(name);
-  if (found == algorithms.end()) {
+  const auto named = std::find_if(kCanDo.begin(), kCanDo.end(),
+                                  [&](const auto& entry) { return entry.first->name == name; });
+  if (named == kCanDo.end() && name != "auto") {
     throw std::invalid_argument(
-        "the convolution algorithm must be auto, spectral, unfolded or onednn, not '" + name + "'");
+        "the convolution algorithm must be auto, winograd, depthwise, spectral, unfolded or "
+        "onednn, "
+        "not '" +
+        name + "'");
   }
-  preferred = found->second;
+  preferred = named == kCanDo.end() ? nullptr : named->first;
 }
 
 }  // namespace caffe::kernels

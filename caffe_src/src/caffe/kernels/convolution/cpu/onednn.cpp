@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <dnnl.hpp>
 #include <map>
 #include <optional>
 
 #include "caffe/kernels/common/workspace.hpp"
 #include "caffe/kernels/convolution/cpu/algorithms.hpp"
+#include "caffe/kernels/convolution/kept_weights.hpp"
 
 namespace caffe::kernels {
 namespace {
@@ -65,11 +67,19 @@ class Operand {
     return native_;
   }
 
+  // The same, from a rearranged copy that outlives the call.
+  const memory& LoadKept(const float* data, KeptWeights& kept, const dnnl::stream& stream) {
+    const auto form = kept.Find(&kOneDnnConvolution, id_, scratch_size());
+    return form.is_new ? Load(data, form.values, stream) : Bind(data, form.values);
+  }
+
   void Save(const dnnl::stream& stream) {
     if (reorder_) reorder_->execute(stream, native_, plain_);
   }
 
  private:
+  static inline std::atomic<uint64_t> made_ = 0;
+  uint64_t id_ = ++made_;
   memory plain_, native_;
   std::optional<dnnl::reorder> reorder_;
 };
@@ -173,13 +183,34 @@ void ForEachChunkSize(ConvolutionShape shape, bool has_bias, Run run) {
   if (shape.batch > 0) run(FindPlan(shape, has_bias), whole, batch, shape.batch);
 }
 
+void FinishImages(const ConvolutionShape& shape, const ConvolutionForwardArgs args, int begin,
+                  int end) {
+  const size_t pixels = shape.output_pixels();
+#pragma omp parallel for collapse(2) if ((end - begin) * shape.output_size() >= kParallelFloats)
+  for (int image = begin; image < end; ++image) {
+    for (int c = 0; c < shape.out_channels; ++c) {
+      float* __restrict plane = args.output + image * shape.output_size() + c * pixels;
+      // Copies, so that the loop need not look at the pointers.
+      const float scale = args.scale ? args.scale[c] : 1, bias = args.bias ? args.bias[c] : 0;
+      const float slope = args.slope;
+#pragma omp simd
+      for (size_t i = 0; i < pixels; ++i) {
+        const float value = plane[i] * scale + bias;
+        plane[i] = value * (value > 0 ? 1 : slope) + 0;
+      }
+    }
+  }
+}
+
 void Forward(const ConvolutionShape& shape, const ConvolutionForwardArgs& args) {
   const dnnl::stream stream(Cpu());
-  ForEachChunkSize(shape, args.bias, [&](Plan& plan, int begin, int end, int chunk) {
+  const bool only_bias = !args.scale && args.slope == 1;
+  ForEachChunkSize(shape, args.bias && only_bias, [&](Plan& plan, int begin, int end, int chunk) {
     auto& [primitive, input, weights, output] = plan.Forward();
     const auto scratch =
         WorkspaceParts(input.scratch_size(), weights.scratch_size(), output.scratch_size());
-    const memory filters = weights.Load(args.weights, scratch[1], stream);
+    const memory filters = args.kept ? weights.LoadKept(args.weights, *args.kept, stream)
+                                     : weights.Load(args.weights, scratch[1], stream);
     for (int n = begin; n < end; n += chunk) {
       primitive.execute(
           stream,
@@ -188,6 +219,7 @@ void Forward(const ConvolutionShape& shape, const ConvolutionForwardArgs& args) 
            {DNNL_ARG_BIAS, plan.Bias(args.bias)},
            {DNNL_ARG_DST, output.Bind(args.output + n * shape.output_size(), scratch[2])}});
       output.Save(stream);
+      if (!only_bias) FinishImages(shape, args, n, n + chunk);
     }
   });
 }

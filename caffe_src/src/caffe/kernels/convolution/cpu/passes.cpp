@@ -12,7 +12,8 @@ thread_local std::map<std::string, size_t> counts;
 
 // Calls run(algorithm, shape, first image) for each stretch of images that are wild or not.
 template <typename Run>
-void ForEachStretch(const ConvolutionShape& shape, const Survey& survey, Run run) {
+void ForEachStretch(const ConvolutionShape& shape, const Survey& survey, bool keeps_weights,
+                    Run run) {
   for (int first = 0; first < shape.batch;) {
     ConvolutionShape part = shape;
     bool wild = false;
@@ -21,7 +22,7 @@ void ForEachStretch(const ConvolutionShape& shape, const Survey& survey, Run run
       wild = *begin;
       part.batch = std::find(begin, survey.wild.end(), !wild) - begin;
     }
-    const ConvolutionAlgorithm& algorithm = ChooseConvolution(part, !wild);
+    const ConvolutionAlgorithm& algorithm = ChooseConvolution(part, !wild, keeps_weights);
     counts[algorithm.name] += part.batch;
     run(algorithm, part, size_t(first));
     first += part.batch;
@@ -49,23 +50,23 @@ void FillBlanks(const Survey& survey, int channels, float* images, Value value) 
 }  // namespace
 
 void ConvolutionForward(const ConvolutionShape& shape, const ConvolutionForwardArgs& args) {
-  const auto& spread = ChooseConvolution(shape, true).spread;
+  const auto& spread = ChooseConvolution(shape, true, args.kept).spread;
   const Survey survey = spread ? SurveyForward(shape, *spread, args.input) : Survey();
-  ForEachStretch(shape, survey, [&](const auto& algorithm, const auto& part, size_t first) {
-    ConvolutionForwardArgs moved = args;
-    moved.input += first * shape.input_size();
-    moved.output += first * shape.output_size();
-    algorithm.forward(part, moved);
-  });
-  FillBlanks(survey, shape.out_channels, args.output,
-             [&](int c) { return args.bias ? args.bias[c] : 0; });
+  ForEachStretch(shape, survey, args.kept,
+                 [&](const auto& algorithm, const auto& part, size_t first) {
+                   ConvolutionForwardArgs moved = args;
+                   moved.input += first * shape.input_size();
+                   moved.output += first * shape.output_size();
+                   algorithm.forward(part, moved);
+                 });
+  FillBlanks(survey, shape.out_channels, args.output, [&](int c) { return Finished(args, c, 0); });
 }
 
 void ConvolutionBackward(const ConvolutionShape& shape, const ConvolutionBackwardArgs& args) {
-  const auto& spread = ChooseConvolution(shape, true).spread;
+  const auto& spread = ChooseConvolution(shape, true, false).spread;
   const float* input = args.weight_diff ? args.input : nullptr;
   const Survey survey = spread ? SurveyBackward(shape, *spread, input, args.output_diff) : Survey();
-  ForEachStretch(shape, survey, [&](const auto& algorithm, const auto& part, size_t first) {
+  ForEachStretch(shape, survey, false, [&](const auto& algorithm, const auto& part, size_t first) {
     ConvolutionBackwardArgs moved = args;
     if (input) moved.input += first * shape.input_size();
     if (args.input_diff) moved.input_diff += first * shape.input_size();

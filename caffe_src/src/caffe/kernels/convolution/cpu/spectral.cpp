@@ -16,6 +16,7 @@
 #define HWY_TARGET_INCLUDE "caffe/kernels/convolution/cpu/spectral.cpp"
 #include <hwy/foreach_target.h>
 
+#include "caffe/kernels/convolution/cpu/canvas-inl.h"
 #include "caffe/kernels/convolution/cpu/fourier-inl.h"
 #include "caffe/kernels/gemm/cpu/products-inl.h"
 
@@ -23,6 +24,7 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe::kernels::HWY_NAMESPACE {
 namespace {
 
+using namespace canvases;
 using namespace fourier;
 using namespace products;
 
@@ -89,8 +91,7 @@ class SpectralConvolution {
                                   inputs_.matrix(f), false, weights_.matrix(f), outputs_.matrix(f),
                                   false});
         }
-        RestoreImages(out_, outputs_, images, args.bias,
-                      args.output + first * shape_.output_size());
+        RestoreImages(out_, outputs_, images, &args, args.output + first * shape_.output_size());
       }
     }
   }
@@ -156,32 +157,12 @@ class SpectralConvolution {
     return {canvas + y * row_stride_ + x * kLanes, row_stride_, side.tile_rows, side.tile_columns};
   }
 
-  // Moves up to kLanes channel planes to or from a canvas, a square of pixels and channels at a
-  // time. The last square overlaps the one before it.
-  template <bool kToCanvas, typename Float>
-  HWY_NOINLINE static void Exchange(const Side side, Float* planes, int channels, float* canvas,
-                                    size_t row_stride) {
-    const size_t pixels = side.pixels(), row_gap = row_stride - side.width * kLanes;
-    for (size_t next = 0; next < pixels; next += kLanes) {
-      const size_t first = std::min(next, pixels - kLanes);
-      int x = first % side.width;
-      float* cell =
-          canvas + (first / side.width + side.pad_y) * row_stride + (x + side.pad_x) * kLanes;
-      Vector square[kLanes];
-      if constexpr (kToCanvas) LoadTransposed(planes + first, pixels, channels, kLanes, square);
-      CAFFE_UNROLLED for (int i = 0; i < kLanes; ++i) {
-        if constexpr (kToCanvas) Store(square[i], cell);
-        if constexpr (!kToCanvas) square[i] = Load(cell);
-        cell += kLanes;
-        if (++x == side.width) x = 0, cell += row_gap;
-      }
-      if constexpr (!kToCanvas) {
-        TransposeSquare(square);
-        CAFFE_UNROLLED for (int i = 0; i < kLanes; ++i) {
-          if (i < channels) Store(square[i], planes + i * pixels + first);
-        }
-      }
-    }
+  static Planes PlanesOf(const Side& side, const float* data, int image, int c) {
+    return Images{data, side.channels, side.height, side.width}.Rows(image, c, 0, side.height);
+  }
+
+  float* FirstCell(const Side& side, float* canvas) const {
+    return canvas + side.pad_y * row_stride_ + side.pad_x * kLanes;
   }
 
   void TransformImages(const Side& side, const float* data, int images,
@@ -190,8 +171,7 @@ class SpectralConvolution {
 #pragma omp for collapse(2) schedule(guided) nowait
     for (int image = 0; image < images; ++image) {
       for (int c = 0; c < side.channels; c += kLanes) {
-        const float* planes = data + (size_t(image) * side.channels + c) * side.pixels();
-        Exchange<true>(side, planes, side.channels - c, canvas, row_stride_);
+        ToCells(PlanesOf(side, data, image, c), FirstCell(side, canvas), row_stride_);
         for (int tile = 0; tile < image_tiles_; ++tile) {
           Transform(TilePatch(side, canvas, tile),
                     spectra.spectrum(image * image_tiles_ + tile, c));
@@ -200,19 +180,28 @@ class SpectralConvolution {
     }
   }
 
-  void RestoreImages(const Side& side, const Spectra& spectra, int images, const float* bias,
-                     float* data) const {
+  void RestoreImages(const Side& side, const Spectra& spectra, int images,
+                     const ConvolutionForwardArgs* forward, float* data) const {
 #pragma omp for collapse(2) schedule(guided) nowait
     for (int image = 0; image < images; ++image) {
       for (int c = 0; c < side.channels; c += kLanes) {
-        float* canvas = FilledCanvas(bias ? LoadFirst(bias + c, side.channels - c) : Zeros());
-        float* planes = data + (size_t(image) * side.channels + c) * side.pixels();
+        const bool only_bias = forward && !forward->scale && forward->slope == 1;
+        float* canvas =
+            FilledCanvas(only_bias ? Finish(*forward, c, side.channels)(Zeros()) : Zeros());
         for (int tile = 0; tile < image_tiles_; ++tile) {
           AddInverse(spectra.spectrum(image * image_tiles_ + tile, c),
                      TilePatch(side, canvas, tile));
         }
-        Exchange<false>(side, planes, side.channels - c, canvas, row_stride_);
+        if (forward && !only_bias) FinishCanvas(Finish(*forward, c, side.channels), canvas);
+        ToPlanes(FirstCell(side, canvas), row_stride_, PlanesOf(side, data, image, c));
       }
+    }
+  }
+
+  void FinishCanvas(const Finish finish, float* canvas) const {
+    for (int y = 0; y < out_.height; ++y) {
+      float *cell = canvas + y * row_stride_, *end = cell + out_.width * kLanes;
+      for (; cell < end; cell += kLanes) Store(finish(Load(cell)), cell);
     }
   }
 

@@ -159,7 +159,8 @@ void Convolve(const ConvolutionShape& shape, const ConvolutionForwardArgs& args,
           const auto multiply = [&](size_t pixel, int count, Upcoming input) HWY_ATTR {
             Multiply(RealProduct{filters, count, depth, args.weights + size_t(first) * depth,
                                  size_t(depth), unfolder.windows(scratch), kStrip, output + pixel,
-                                 pixels, false, args.bias ? args.bias + first : nullptr},
+                                 pixels, false, args.bias ? args.bias + first : nullptr,
+                                 args.scale ? args.scale + first : nullptr, args.slope},
                      input, unfolder.NextStrip(output, filters, pixel));
           };
           unfolder.ForEachStrip(args.input + image * shape.input_size(), band, scratch, multiply);

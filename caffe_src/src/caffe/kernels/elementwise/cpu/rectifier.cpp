@@ -14,15 +14,6 @@ namespace {
 
 using namespace floats;
 
-// Adding zero turns the -0 of a zero slope into 0. A NaN stays.
-HWY_INLINE Vector Rectified(Vector x, Vector slope) {
-  return hn::IfThenElse(x > Zeros(), x, hn::MulAdd(slope, x, Zeros()));
-}
-
-HWY_INLINE Vector RectifiedDiff(Vector x, Vector dy, Vector slope) {
-  return hn::IfThenElse(x > Zeros(), dy, slope * dy);
-}
-
 void Relu(size_t size, float slope, const float* x, float* y) {
   ParallelForEachVector(size, [=](size_t i, size_t count) HWY_ATTR {
     StoreFirst(Rectified(LoadFirst(x + i, count), Splat(slope)), y + i, count);

@@ -21,7 +21,7 @@ constexpr int kBlockRows = 6;
 constexpr int kRealBlockVectors = kRegisters / 8;
 constexpr int kComplexBlockVectors = kRegisters / 16;
 
-// C = A B + (C or the row's bias). Rows of B are padded to whole vectors.
+// C = ReLU(the row's scale * A B + (C or the row's bias)). Rows of B are padded to whole vectors.
 struct RealProduct {
   int rows, columns, depth;
   const float* a;
@@ -32,6 +32,8 @@ struct RealProduct {
   size_t c_stride;
   bool accumulate;    // Then rows of C are padded too.
   const float* bias;  // May be null.
+  const float* scale = nullptr;
+  float slope = 1;
 
   template <int kRows, int kVectors>
   HWY_NOINLINE void Block(int row, int column) const {
@@ -57,8 +59,10 @@ struct RealProduct {
     CAFFE_UNROLLED for (int r = 0; r < kRows; ++r) {
       float* out = self.c + (row + r) * self.c_stride + column;
       const Vector offset = Splat(self.bias ? self.bias[row + r] : 0);
+      const Vector factor = Splat(self.scale ? self.scale[row + r] : 1);
       CAFFE_UNROLLED for (int v = 0; v < kVectors; ++v, out += kLanes) {
-        const Vector value = sums[r][v] + (self.accumulate ? Load(out) : offset);
+        Vector value = hn::MulAdd(sums[r][v], factor, self.accumulate ? Load(out) : offset);
+        if (self.slope != 1) value = Rectified(value, Splat(self.slope));
         StoreFirst(value, out, v + 1 < kVectors ? kLanes : last_count);
       }
     }
