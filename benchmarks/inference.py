@@ -36,10 +36,7 @@ def _race(work: Workload, batch: int) -> Race:
     net.blobs["data"].data[...] = stock.blobs["data"].data[...] = images
 
     def pytorch(layout: torch.memory_format, compiled: bool = False) -> Contender:
-        twin = Twin(definition, net, layout, train=False)
-        predict = torch.compile(twin.predict, dynamic=False) if compiled else twin.predict
-        run: Contender = torch.inference_mode()(partial(predict, twin.tensor(images)))
-        return run
+        return Twin(definition, net, layout, train=False).predictor(images, compiled)
 
     torch.compiler.reset()
     contenders: dict[str, Contender] = {

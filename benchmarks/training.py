@@ -53,10 +53,6 @@ def _solver(job: Job) -> caffe.Solver:
     return caffe.get_solver(folder / prototxt.SOLVER)
 
 
-def _batch(twin: Twin, net: caffe.Net) -> tuple[torch.Tensor, torch.Tensor]:
-    return twin.tensor(net.blobs["data"].data), torch.tensor(net.blobs["label"].data).long()
-
-
 def _caffe_pass(definition: NetParameter, trained: caffe.Net) -> caffe.Net:
     net: caffe.Net = surgery.instantiate(definition)
     for layer, blobs in net.params.items():
@@ -93,7 +89,7 @@ def _check_a_pass(job: Job, trained: caffe.Net, stock: bool) -> None:
     for name, compiled in (("PyTorch eager", False), ("PyTorch compiled", True)):
         twin = Twin(definition, ours, torch.channels_last, train=False)
         judge = torch.compile(twin.judge, dynamic=False) if compiled else twin.judge
-        outputs = judge(*_batch(twin, ours))
+        outputs = judge(*twin.batch(ours))
         outputs["loss"].backward()
         compare(name, {key: value.detach() for key, value in outputs.items()}, twin.gradients())
     if stock:
@@ -114,17 +110,7 @@ def _race(work: Workload, stock: bool) -> Race:
 
     def pytorch(compiled: bool) -> Callable[[], float]:
         twin = Twin(definition, solver.net, torch.channels_last, train=True)
-        optimizer, batch = twin.optimizer(job.solver), _batch(twin, solver.net)
-        loss_of = torch.compile(twin.loss, dynamic=False) if compiled else twin.loss
-
-        def step() -> float:
-            optimizer.zero_grad()
-            loss = loss_of(*batch)
-            loss.backward()
-            optimizer.step()
-            return float(loss.detach())
-
-        return step
+        return twin.stepper(job.solver, solver.net, compiled)
 
     torch.compiler.reset()
     contenders: dict[str, Callable[[], float]] = {

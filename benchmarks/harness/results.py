@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks.harness.case import Case, Limit, Target
+from benchmarks.harness.timing import medians
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,25 @@ class Ratio:
     peer: str
     speedup: float
     target: float | None
+    least: float  # Of the same ratio in single rounds.
+    most: float
 
     @property
     def met(self) -> bool:
         return self.target is None or self.speedup >= self.target
 
+    @property
+    def _as_time(self) -> bool:
+        return self.target is not None and self.target < 1
+
+    @property
+    def spread(self) -> str:
+        low, high = (1 / self.most, 1 / self.least) if self._as_time else (self.least, self.most)
+        return f"{low:.2f} to {high:.2f}"
+
     def describe(self) -> tuple[str, str]:
         """The ratio and its target in words. A target below 1 reads better as a time."""
-        if self.target is not None and self.target < 1:
+        if self.target and self._as_time:
             return f"{1 / self.speedup:.2f}x its time", f"at most {1 / self.target:.3g}x"
         return f"{self.speedup:.2f}x as fast", "" if self.target is None else f"{self.target:g}x"
 
@@ -47,12 +59,16 @@ def within(limit: Limit) -> bool:
     return limit.value <= limit.at_most
 
 
-def score(target: Target, seconds: Mapping[str, float]) -> Ratio:
+def score(target: Target, rounds: Mapping[str, Sequence[float]]) -> Ratio:
+    seconds = medians(rounds)
     peers = [name for name in seconds if name.startswith(target.peers) and name != target.ours]
     if not peers:
         raise ValueError(f"no contender starts with {target.peers!r}: there are {list(seconds)}")
     peer = min(peers, key=seconds.__getitem__)
-    return Ratio(target.ours, peer, seconds[peer] / seconds[target.ours], target.speedup)
+    # A slow contender leaves out the last rounds.
+    each = [theirs / ours for theirs, ours in zip(rounds[peer], rounds[target.ours], strict=False)]
+    speedup = seconds[peer] / seconds[target.ours]
+    return Ratio(target.ours, peer, speedup, target.speedup, min(each), max(each))
 
 
 def milliseconds(seconds: float) -> str:

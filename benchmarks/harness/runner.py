@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from benchmarks.harness.case import Case
 from benchmarks.harness.machine import describe_machine, threads
 from benchmarks.harness.results import Result, Store, milliseconds, score, within
-from benchmarks.harness.timing import median_seconds, warm_up
+from benchmarks.harness.timing import medians, seconds_by_round, warm_up
 
 
 def _print(result: Result) -> None:
@@ -17,7 +17,7 @@ def _print(result: Result) -> None:
     for ratio in result.ratios:
         measured, target = ratio.describe()
         verdict = f"  (target {target}: {'met' if ratio.met else 'MISSED'})" if target else ""
-        print(f"  {ratio.ours} against {ratio.peer}: {measured}{verdict}")
+        print(f"  {ratio.ours} against {ratio.peer}: {measured}, in rounds {ratio.spread}{verdict}")
     for limit in result.limits:
         print(
             f"  {limit.name}: {limit.value:.3g} {limit.unit}  (target at most {limit.at_most:g}: "
@@ -50,9 +50,9 @@ class Runner:
             warm_up(race.contenders)
             if self.warm_up_only:
                 return
-            seconds = median_seconds(race.contenders, self.seconds)
-        ratios = [score(target, seconds) for target in case.targets]
-        result = Result(seconds, ratios, list(race.limits), describe_machine())
+            rounds = seconds_by_round(race.contenders, self.seconds)
+        ratios = [score(target, rounds) for target in case.targets]
+        result = Result(medians(rounds), ratios, list(race.limits), describe_machine())
         self.store.save(suite, case, result)
         _print(result)
         sys.stdout.flush()

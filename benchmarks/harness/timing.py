@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 Contenders = Mapping[str, Callable[[], object]]
 ROUNDS = 5
@@ -23,9 +23,9 @@ def warm_up(contenders: Contenders) -> None:
         call()
 
 
-def median_seconds(contenders: Contenders, budget: float) -> dict[str, float]:
-    """Time each contender for about `budget` seconds, in turns, and take its median call."""
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
+def seconds_by_round(contenders: Contenders, budget: float) -> dict[str, list[float]]:
+    """Time each contender for about `budget` seconds, in turns: its median call in each round."""
+    rounds: dict[str, list[float]] = {name: [] for name in contenders}
     spent = dict.fromkeys(contenders, 0.0)
     for round_number in range(ROUNDS):
         for name, call in contenders.items():
@@ -33,8 +33,17 @@ def median_seconds(contenders: Contenders, budget: float) -> dict[str, float]:
                 continue
             time.sleep(SETTLE_SECONDS)
             start = time.perf_counter()
-            samples[name].append(_seconds_of(call))
+            samples = [_seconds_of(call)]
             while time.perf_counter() - start < budget / ROUNDS:
-                samples[name].append(_seconds_of(call))
+                samples.append(_seconds_of(call))
             spent[name] += time.perf_counter() - start
-    return {name: statistics.median(values) for name, values in samples.items()}
+            rounds[name].append(statistics.median(samples))
+    return rounds
+
+
+def medians(rounds: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    return {name: statistics.median(seconds) for name, seconds in rounds.items()}
+
+
+def median_seconds(contenders: Contenders, budget: float) -> dict[str, float]:
+    return medians(seconds_by_round(contenders, budget))

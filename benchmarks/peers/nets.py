@@ -1,10 +1,11 @@
-"""A generated Caffe net and its solver, in PyTorch."""
+"""A Caffe net and its solver, in PyTorch."""
 
 from collections.abc import Callable
 
 import caffe
 import numpy as np
 import torch
+import torch._inductor.config
 from caffe.proto import caffe_pb2
 from numpy.typing import NDArray
 from torch import Tensor
@@ -13,11 +14,14 @@ from torch.nn import functional
 from benchmarks.peers.pernodedrop import tuned
 from benchmarks.peers.pooling import pairwise
 
-Function = Callable[[Tensor], Tensor]
+# It acts on inference only, and on weights that are Parameters.
+torch._inductor.config.freezing = True
+
+Function = Callable[..., Tensor]
 
 
 class Twin:
-    """The chain of layers from `data` to `scores`, with a copy of the Caffe net's weights."""
+    """The layers from `data` to `scores`, with a copy of the Caffe net's weights."""
 
     def __init__(
         self,
@@ -29,19 +33,28 @@ class Twin:
         self.layout, self._train = layout, train
         self.weights: dict[str, list[Tensor]] = {}
         self._rates: list[tuple[Tensor, float, float]] = []
-        self._functions: list[Function] = []
         self._hinge = any(layer.type == "HingeLoss" for layer in definition.layer)
-        for layer in definition.layer:
-            if len(layer.bottom) == 1 and layer.type != "Softmax":
-                self._functions.append(self._function(layer, self._adopt(layer, net), net))
+        layers = [each for each in definition.layer if each.bottom and not _judges(each)]
+        for layer in layers:
+            self._adopt(layer, net)
+        self._steps: list[tuple[Function, list[str], str]] = []
+        for layer, after in zip(layers, [*layers[1:], None], strict=True):
+            if layer.type == "BatchNorm" and after and after.type == "Scale":
+                function = self._batch_norm(layer, self.weights[after.name])
+            elif layer.type == "Scale":
+                continue
+            else:
+                function = self._function(layer, self.weights[layer.name], net)
+            self._steps.append((function, list(layer.bottom), layer.top[0]))
 
     def tensor(self, array: NDArray[np.float32]) -> Tensor:
         copy = torch.tensor(array)
         return copy.contiguous(memory_format=self.layout) if copy.ndim == 4 else copy
 
     def scores(self, x: Tensor) -> Tensor:
-        for function in self._functions:
-            x = function(x)
+        blobs = {"data": x}
+        for function, bottoms, top in self._steps:
+            x = blobs[top] = function(*[blobs[name] for name in bottoms])
         return x.flatten(1)
 
     def predict(self, x: Tensor) -> dict[str, Tensor]:
@@ -67,7 +80,40 @@ class Twin:
             for name, weights in self.weights.items()
         }
 
-    def optimizer(self, solver: caffe_pb2.SolverParameter) -> torch.optim.Optimizer:
+    def stepper(
+        self, solver: caffe_pb2.SolverParameter, net: caffe.Net, compiled: bool
+    ) -> Callable[[], float]:
+        """One training step on the batch that `net` holds now."""
+        optimizer, batch = self._optimizer(solver), self.batch(net)
+        loss_of = torch.compile(self.loss, dynamic=False) if compiled else self.loss
+
+        def step() -> float:
+            optimizer.zero_grad()
+            loss = loss_of(*batch)
+            loss.backward()
+            optimizer.step()
+            return float(loss.detach())
+
+        return step
+
+    def predictor(
+        self, images: NDArray[np.float32], compiled: bool
+    ) -> Callable[[], dict[str, Tensor]]:
+        """Compiled, its weights are frozen: Inductor folds BatchNorm and packs them once."""
+        x, predict = self.tensor(images), self.predict
+        if compiled:
+            predict = torch.compile(predict, dynamic=False)
+
+        @torch.no_grad()
+        def run() -> dict[str, Tensor]:
+            return predict(x)
+
+        return run
+
+    def batch(self, net: caffe.Net) -> tuple[Tensor, Tensor]:
+        return self.tensor(net.blobs["data"].data), torch.tensor(net.blobs["label"].data).long()
+
+    def _optimizer(self, solver: caffe_pb2.SolverParameter) -> torch.optim.Optimizer:
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for weight, rate, decay in self._rates:
             groups.setdefault((rate, decay), []).append(weight)
@@ -79,14 +125,21 @@ class Twin:
             return torch.optim.Adam(settings, betas=(solver.momentum, solver.momentum2), fused=True)
         return torch.optim.SGD(settings, momentum=solver.momentum, fused=True)
 
-    def _adopt(self, layer: caffe_pb2.LayerParameter, net: caffe.Net) -> list[Tensor]:
+    def _adopt(self, layer: caffe_pb2.LayerParameter, net: caffe.Net) -> None:
         weights = self.weights[layer.name] = []
         for index, blob in enumerate(net.params.get(layer.name, [])):
             spec = layer.param[index] if index < len(layer.param) else caffe_pb2.ParamSpec()
-            weights.append(self.tensor(blob.data).requires_grad_(spec.lr_mult != 0))
-            if spec.lr_mult:
+            learns = spec.lr_mult != 0 and layer.type != "BatchNorm"
+            weights.append(torch.nn.Parameter(self.tensor(blob.data), learns))
+            if learns:
                 self._rates.append((weights[-1], spec.lr_mult, spec.decay_mult))
-        return weights
+
+    def _batch_norm(self, layer: caffe_pb2.LayerParameter, scale: list[Tensor]) -> Function:
+        """BatchNorm together with the Scale after it, as PyTorch has them."""
+        *sums, count = self.weights[layer.name]
+        mean, variance = (torch.nn.Parameter(each / count.clamp_min(1), False) for each in sums)
+        train, eps = self._train, layer.batch_norm_param.eps
+        return lambda x: functional.batch_norm(x, mean, variance, *scale, training=train, eps=eps)
 
     def _function(
         self, layer: caffe_pb2.LayerParameter, weights: list[Tensor], net: caffe.Net
@@ -94,8 +147,16 @@ class Twin:
         train = self._train
         match layer.type:
             case "Convolution":
-                pad = max(layer.convolution_param.pad, default=0)
-                return lambda x: functional.conv2d(x, *weights, padding=pad)
+                param = layer.convolution_param
+                pad, stride = max(param.pad, default=0), max(param.stride, default=1)
+                groups = param.group
+                return lambda x: functional.conv2d(
+                    x, *weights, stride=stride, padding=pad, groups=groups
+                )
+            case "Eltwise":
+                return lambda x, y: x + y
+            case "Concat":
+                return lambda *parts: torch.cat(parts, 1)
             case "PerNodeDrop" if train:
                 rate, (matrix, bias) = layer.per_node_drop_param.drop_rate, weights
                 return lambda x: tuned(x.flatten(1), matrix, bias, rate)
@@ -119,6 +180,10 @@ class Twin:
         raise NotImplementedError(f"layer {layer.name}: no PyTorch form of {layer.type}")
 
 
+def _judges(layer: caffe_pb2.LayerParameter) -> bool:
+    return layer.type == "Softmax" or "label" in layer.bottom
+
+
 def _pooling(
     param: caffe_pb2.PoolingParameter, train: bool, output_shape: tuple[int, ...]
 ) -> Function:
@@ -127,7 +192,8 @@ def _pooling(
     if param.global_pooling:
         return lambda x: x.mean((2, 3), keepdim=True)
     if method == "MAX":
-        return lambda x: functional.max_pool2d(x, kernel, stride, ceil_mode=ceil)
+        pad = param.pad
+        return lambda x: functional.max_pool2d(x, kernel, stride, pad, ceil_mode=ceil)
     # PyTorch gets its random numbers for nothing.
     draws = None
     if train and method == "RANKSTOCHASTIC":

@@ -81,6 +81,13 @@ def test_unfolded_matches_pytorch(simd_target, case, threads):
     check("unfolded", case, threads)
 
 
+@settings(max_examples=15)
+@given(convolutions(most_stride=3, most_groups=2))
+def test_subsampled_matches_pytorch(case):
+    assume(max(case.stride) > 1)
+    check("subsampled", replace(case, kernel=(1, 1), pad=(0, 0)), threads=2)
+
+
 @settings(max_examples=50)
 @given(convolutions(most_stride=3, most_dilation=2, most_groups=4), st.integers(1, 3))
 def test_onednn_matches_pytorch(case, threads):

@@ -49,14 +49,14 @@ extern const ConvolutionAlgorithm kSpectralConvolution;
 // Winograd's F(4x4, 3x3). One group, stride and dilation 1, 3x3 kernels, and padding below 3.
 extern const ConvolutionAlgorithm kWinogradConvolution;
 
+// Another algorithm, on a copy of the pixels that a strided 1x1 kernel reads. No padding.
+extern const ConvolutionAlgorithm kSubsampledConvolution;
+
 // One filter for each channel, with a channel in each lane.
 extern const ConvolutionAlgorithm kDepthwiseConvolution;
 
-// What one sum of channel `c` becomes.
-inline float Finished(const ConvolutionForwardArgs& args, int c, float sum) {
-  const float value = sum * (args.scale ? args.scale[c] : 1) + (args.bias ? args.bias[c] : 0);
-  return value > 0 ? value : args.slope * value + 0;
-}
+// Turns the plain sums in these images of the output into its values.
+void FinishImages(const ConvolutionShape& shape, const ConvolutionForwardArgs& args, int begin, int end);
 
 constexpr int kWinogradTile = 6, kWinogradStep = 4;
 constexpr int kFourierTile = 12;

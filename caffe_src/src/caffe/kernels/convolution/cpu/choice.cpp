@@ -50,6 +50,10 @@ bool DepthwiseCanDo(const ConvolutionShape& s) {
          (s.y.input + 2.0 * s.y.pad) * (s.x.input + 2.0 * s.x.pad) <= kMostPixels;
 }
 
+bool SubsampledCanDo(const ConvolutionShape& s) {
+  return s.taps() == 1 && s.y.pad == 0 && s.x.pad == 0 && std::max(s.y.stride, s.x.stride) > 1;
+}
+
 // Planes must fill the vectors, and a strip's windows and a thread's sums must fit the cache.
 bool UnfoldedPays(const ConvolutionShape& s) {
   return s.output_pixels() >= 48 && (s.taps() == 1 || s.x.output() >= 7) &&
@@ -90,6 +94,7 @@ const std::map<const ConvolutionAlgorithm*, bool (*)(const ConvolutionShape&)> k
     {&kSpectralConvolution, SpectralCanDo},
     {&kWinogradConvolution, WinogradCanDo},
     {&kUnfoldedConvolution, IsDense},
+    {&kSubsampledConvolution, SubsampledCanDo},
     {&kDepthwiseConvolution, DepthwiseCanDo},
     {&kOneDnnConvolution, [](const ConvolutionShape&) { return true; }}};
 
@@ -99,6 +104,7 @@ const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, boo
                                               bool keeps_weights) {
   const ConvolutionAlgorithm* const wish = preferred;
   if (wish && kCanDo.at(wish)(shape) && (may_spread || !wish->spread)) return *wish;
+  if (SubsampledCanDo(shape)) return kSubsampledConvolution;
   if (shape.groups > 1 && DepthwiseCanDo(shape)) return kDepthwiseConvolution;
   if (const auto* tiled = may_spread ? CheapestTiles(shape, keeps_weights) : nullptr) return *tiled;
   if (IsDense(shape) && UnfoldedPays(shape)) return kUnfoldedConvolution;
@@ -115,7 +121,7 @@ void PreferConvolution(const std::string& name) {
                                   [&](const auto& entry) { return entry.first->name == name; });
   if (named == kCanDo.end() && name != "auto") {
     throw std::invalid_argument(
-        "the convolution algorithm must be auto, winograd, depthwise, spectral, unfolded or "
+        "the convolution algorithm must be auto, subsampled, winograd, depthwise, spectral, unfolded or "
         "onednn, "
         "not '" +
         name + "'");

@@ -183,25 +183,6 @@ void ForEachChunkSize(ConvolutionShape shape, bool has_bias, Run run) {
   if (shape.batch > 0) run(FindPlan(shape, has_bias), whole, batch, shape.batch);
 }
 
-void FinishImages(const ConvolutionShape& shape, const ConvolutionForwardArgs args, int begin,
-                  int end) {
-  const size_t pixels = shape.output_pixels();
-#pragma omp parallel for collapse(2) if ((end - begin) * shape.output_size() >= kParallelFloats)
-  for (int image = begin; image < end; ++image) {
-    for (int c = 0; c < shape.out_channels; ++c) {
-      float* __restrict plane = args.output + image * shape.output_size() + c * pixels;
-      // Copies, so that the loop need not look at the pointers.
-      const float scale = args.scale ? args.scale[c] : 1, bias = args.bias ? args.bias[c] : 0;
-      const float slope = args.slope;
-#pragma omp simd
-      for (size_t i = 0; i < pixels; ++i) {
-        const float value = plane[i] * scale + bias;
-        plane[i] = value * (value > 0 ? 1 : slope) + 0;
-      }
-    }
-  }
-}
-
 void Forward(const ConvolutionShape& shape, const ConvolutionForwardArgs& args) {
   const dnnl::stream stream(Cpu());
   const bool only_bias = !args.scale && args.slope == 1;

@@ -59,7 +59,10 @@ void ConvolutionForward(const ConvolutionShape& shape, const ConvolutionForwardA
                    moved.output += first * shape.output_size();
                    algorithm.forward(part, moved);
                  });
-  FillBlanks(survey, shape.out_channels, args.output, [&](int c) { return Finished(args, c, 0); });
+  FillBlanks(survey, shape.out_channels, args.output, [&](int c) {
+    const float bias = args.bias ? args.bias[c] : 0;
+    return bias > 0 ? bias : args.slope * bias + 0;
+  });
 }
 
 void ConvolutionBackward(const ConvolutionShape& shape, const ConvolutionBackwardArgs& args) {

@@ -13,6 +13,7 @@
 #define HWY_TARGET_INCLUDE "caffe/kernels/convolution/cpu/unfolded.cpp"
 #include <hwy/foreach_target.h>
 
+#include "caffe/kernels/convolution/cpu/canvas-inl.h"
 #include "caffe/kernels/gemm/cpu/products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -182,10 +183,19 @@ void InputGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs&
   const auto parts =
       WorkspaceParts(shape.weight_count(), omp_get_max_threads() * unfolder.scratch_size());
   const size_t taps = shape.taps();
-  for (size_t o = 0; o < size_t(shape.out_channels); ++o) {
-    for (size_t c = 0; c < size_t(shape.in_channels); ++c) {
-      const float* kernel = args.weights + (o * shape.in_channels + c) * taps;
-      std::reverse_copy(kernel, kernel + taps, parts[0] + (c * shape.out_channels + o) * taps);
+  const size_t filters = shape.out_channels, channels = shape.in_channels;
+  float* const flipped = parts[0];
+  // In squares, so that the lines on both sides are used whole.
+  constexpr size_t kSide = kCacheLineFloats;
+#pragma omp parallel for collapse(2) schedule(static) if (shape.weight_count() >= kParallelFloats / 4)
+  for (size_t first = 0; first < channels; first += kSide) {
+    for (size_t top = 0; top < filters; top += kSide) {
+      for (size_t c = first; c < std::min(first + kSide, channels); ++c) {
+        for (size_t o = top; o < std::min(top + kSide, filters); ++o) {
+          const float* kernel = args.weights + (o * channels + c) * taps;
+          std::reverse_copy(kernel, kernel + taps, flipped + (c * filters + o) * taps);
+        }
+      }
     }
   }
   Convolve(reversed, {args.output_diff, parts[0], nullptr, args.input_diff}, unfolder, parts[1]);
@@ -196,7 +206,8 @@ void InputGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs&
 void WeightGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs& args) {
   const Unfolder unfolder(shape);
   const int depth = unfolder.depth(), bands = unfolder.bands(), channels = shape.out_channels;
-  const size_t width = RoundUp(channels, kCacheLineFloats), pixels = shape.output_pixels();
+  // An odd number of lines spreads the rows over the cache's sets.
+  const size_t width = RoundUp(channels, kCacheLineFloats) | kCacheLineFloats, pixels = shape.output_pixels();
   const size_t sums_size = (depth + 1) * width;
   const size_t thread_size = sums_size + kStrip * width + unfolder.scratch_size();
   float* workspace = Workspace(omp_get_max_threads() * thread_size);
@@ -223,11 +234,13 @@ void WeightGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs
     }
     const int threads = omp_get_num_threads();
 #pragma omp for schedule(static) nowait
-    for (int o = 0; o < channels; ++o) {
+    for (int o = 0; o < channels; o += kLanes) {
       for (int thread = 0; thread < threads; ++thread) {
-        const float* part = workspace + thread * thread_size + o;
-        for (int k = 0; k < depth; ++k) args.weight_diff[size_t(o) * depth + k] += part[k * width];
-        if (args.bias_diff) args.bias_diff[o] += part[depth * width];
+        float* part = workspace + thread * thread_size + o;
+        const size_t taps = depth;
+        canvases::ToPlanes<true>(part, width, {args.weight_diff + o * taps, taps, channels - o, taps, 1});
+        if (!args.bias_diff) continue;
+        StoreFirst(LoadFirst(args.bias_diff + o, channels - o) + Load(part + depth * width), args.bias_diff + o, channels - o);
       }
     }
   }

@@ -4,6 +4,7 @@
 
 #include "caffe/kernels/normalization/channel_affine.hpp"
 
+#include <hwy/cache_control.h>
 #include <omp.h>
 
 #include <cmath>
@@ -21,7 +22,7 @@ namespace {
 using namespace floats;
 using Measure = ChannelAffine::Measure;
 
-constexpr size_t kColumns = 512;
+constexpr size_t kColumns = 512, kStreamedFloats = 256 << 10;
 
 struct Columns {
   HWY_INLINE Vector operator[](size_t i) const { return Load(values + i); }
@@ -48,14 +49,18 @@ class Task {
     Columns mean, factor, beta;
     ForwardCoefficients(mean, factor, beta);
     const float slope = a_.slope;
+    // A copy too large for the cache goes past it, which saves reading the lines first.
+    const bool stream = a_.pixels % kCacheLineFloats == 0 && Samples() * a_.channels >= kStreamedFloats &&
+                        reinterpret_cast<uintptr_t>(saved_x) % sizeof(Vector) == 0;
     ForEachValue(
         [=, &mean, &factor, &beta](size_t at, size_t ahead, size_t i, size_t count) HWY_ATTR {
           __builtin_prefetch(x + ahead);
           const Vector value = LoadFirst(x + at, count);
-          if (saved_x) StoreFirst(value, saved_x + at, count);
+          if (saved_x) stream ? hn::Stream(value, kFloats, saved_x + at) : StoreFirst(value, saved_x + at, count);
           const Vector result = hn::MulAdd(value - mean[i], factor[i], beta[i]);
           StoreFirst(slope == 1 ? result : Rectified(result, Splat(slope)), y + at, count);
-        });
+    });
+    if (saved_x && stream) hwy::FlushStream();
   }
 
   void Backward(const float* x, const float* dy, const ChannelAffineDiffs diffs) const {
