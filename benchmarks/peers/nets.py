@@ -104,9 +104,9 @@ class Twin:
         if compiled:
             predict = torch.compile(predict, dynamic=False)
 
-        @torch.no_grad()
         def run() -> dict[str, Tensor]:
-            return predict(x)
+            with torch.no_grad():
+                return predict(x)
 
         return run
 
@@ -138,8 +138,8 @@ class Twin:
         """BatchNorm together with the Scale after it, as PyTorch has them."""
         *sums, count = self.weights[layer.name]
         mean, variance = (torch.nn.Parameter(each / count.clamp_min(1), False) for each in sums)
-        train, eps = self._train, layer.batch_norm_param.eps
-        return lambda x: functional.batch_norm(x, mean, variance, *scale, training=train, eps=eps)
+        (weight, bias), train, eps = scale, self._train, layer.batch_norm_param.eps
+        return lambda x: functional.batch_norm(x, mean, variance, weight, bias, train, eps=eps)
 
     def _function(
         self, layer: caffe_pb2.LayerParameter, weights: list[Tensor], net: caffe.Net

@@ -20,9 +20,15 @@ def test_wrong_results_never_pass(actual, expected):
 
 
 def test_a_ratio_is_against_the_fastest_selected_peer():
-    seconds = {"rankcaffe": 2.0, "PyTorch eager": 30.0, "PyTorch compiled": 10.0, "copy": 1.0}
+    seconds = {
+        "rankcaffe": [2, 1, 4],
+        "PyTorch eager": [30],
+        "PyTorch compiled": [10] * 3,
+        "copy": [1],
+    }
     ratio = score(Target("PyTorch", 6), seconds)
     assert (ratio.peer, ratio.speedup, ratio.met) == ("PyTorch compiled", 5.0, False)
+    assert ratio.spread == "2.50 to 10.00"
     assert score(Target("copy", 0.5), seconds).describe() == ("2.00x its time", "at most 2x")
 
 
@@ -40,7 +46,10 @@ def test_contenders_take_turns():
 def test_the_page_shows_saved_results_and_keeps_its_prose(tmp_path):
     timed, skipped = Case("timed", None, headline=True), Case("skipped", None)
     seconds = {"rankcaffe": 0.002, "PyTorch": 0.01}
-    ratios, limits = [score(Target("PyTorch", 6), seconds)], [Limit("memory", 3, 64, "MB")]
+    ratios, limits = (
+        [score(Target("PyTorch", 6), {name: [time] for name, time in seconds.items()})],
+        [Limit("memory", 3, 64, "MB")],
+    )
     store = Store(tmp_path)
     store.save("demo", timed, Result(seconds, ratios, limits, "a machine"))
     page = tmp_path / "performance.md"

@@ -25,11 +25,14 @@ STEPS = {
     "join last": ("Concat", "concat_param { axis: -1 }"),
     "mvn": ("MVN", "mvn_param { eps: 0.01 }"),
     "centre": ("MVN", "mvn_param { normalize_variance: false across_channels: true }"),
+    "gate": ("Scale", "scale_param { axis: 0 }"),
+    "clip": ("Clip", "clip_param { min: 0 max: 2 }"),
+    "line": ("Power", "power_param { scale: -2 shift: 1 }"),
     "elu": ("ELU", "elu_param { alpha: 0.7 }"),
     "swish": ("Swish", "swish_param { beta: 1.3 }"),
-    **{kind.lower(): (kind, "") for kind in ("Sigmoid", "TanH", "BNLL")},
+    **{kind.lower(): (kind, "") for kind in ("Sigmoid", "TanH", "BNLL", "AbsVal")},
 }
-OWN_TOP = {"Convolution", "Eltwise", "Concat", "MVN", "Swish", "BNLL"}
+OWN_TOP = {"Convolution", "Eltwise", "Concat", "MVN", "Swish", "BNLL", "AbsVal", "Clip", "Power"}
 BLOCK = ["convolution", "norm", "scale", "relu"]
 chains = st.one_of(
     st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=4),
@@ -52,6 +55,11 @@ def build(steps, shape, phase, fused, first_in_place=True):
     for index, step in enumerate(steps):
         kind, param = STEPS[step]
         bottoms = [blob] * (2 if kind in ("Eltwise", "Concat") else 1)
+        if step == "gate":
+            mean = "reduction_param { operation: MEAN axis: 2 }"
+            text += layer("Reduction", f"mean{index}", [blob], extra=mean)
+            text += layer("Power", f"own{index}", [blob])
+            bottoms = [blob := f"own{index}", f"mean{index}"]
         blob = f"top{index}" if kind in OWN_TOP or not (index or first_in_place) else blob
         param += "" if fused else f" propagate_down: {[True] * len(bottoms)}"
         text += layer(kind, f"step{index}", bottoms, [blob], param)

@@ -65,17 +65,20 @@ def _install_requirements(project: Project, venv: Path, extras: list[str]) -> No
     wheels = [*config["build-system"]["requires"], *config["project"]["dependencies"]]
     for extra in extras:
         wheels += config["project"]["optional-dependencies"][extra]
+    alone = config["tool"]["devtools"]["without-dependencies"]
+    bare = [name for extra in extras for name in alone.get(extra, [])]
     packages = debian_packages.required_packages(project)
     stamp = venv / "rankcaffe-requirements.txt"
     installed = set(_read_stamp(stamp))
-    wanted = {*wheels, *(f"deb:{name}" for name in packages)}
+    wanted = {*wheels, *bare, *(f"deb:{name}" for name in packages)}
     if wanted <= installed:
         return
     debian_packages.install(packages)
     if not installed:
         capture(sys.executable, "-m", "venv", venv)
-    pip: list[str | Path] = [venv / "bin/python", "-m", "pip", "install", *wheels]
-    run_logged("Installing Python packages", pip, project.build / "pip.log")
+    pip: list[str | Path] = [venv / "bin/python", "-m", "pip", "install"]
+    for arguments in (wheels, ["--no-deps", *bare]) if bare else (wheels,):
+        run_logged("Installing Python packages", [*pip, *arguments], project.build / "pip.log")
     stamp.write_text("\n".join(sorted(installed | wanted)))
 
 

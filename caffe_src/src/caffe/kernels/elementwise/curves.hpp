@@ -5,10 +5,11 @@
 
 namespace caffe::kernels {
 
-// The smooth activations.
+// The activations other than ReLU.
 struct Curve {
-  enum Kind { kSigmoid, kTanH, kElu, kSwish, kSoftplus } kind;
-  float parameter;  // ELU's alpha or Swish's beta.
+  enum Kind { kSigmoid, kTanH, kElu, kSwish, kAbs, kClip, kLine, kSoftplus } kind;
+  float parameter;   // ELU's alpha, Swish's beta, the clip's low end or the line's slope.
+  float second = 0;  // The clip's high end or the line's offset.
 };
 
 // Both may work in place, where the derivative follows from y and the sign of x.

@@ -33,14 +33,15 @@ float Chain::TakeRelu() {
 
 void Chain::Replay(Blob<float>* input, int end) const {
   Blob<float> scratch;
-  const bool in_place = bottom() == top();
-  if (in_place) scratch.CopyFrom(*input, false, true);
+  if (in_place()) scratch.CopyFrom(*input, false, true);
   for (int i = first; i < end; ++i) {
     Layer<float>& member = layer(i);
     Blob<float> statistics[3];
     const int kept = member.layer_param().type() == "BatchNorm" ? 3 : 0;
     for (int j = 0; j < kept; ++j) statistics[j].CopyFrom(*member.blobs()[j], false, true);
-    member.Forward({i == first && !in_place ? input : &scratch}, {&scratch});
+    Blobs from = net_.bottom_vecs()[i];
+    from[0] = i == first && !in_place() ? input : &scratch;
+    member.Forward(from, {&scratch});
     for (int j = 0; j < kept; ++j) member.blobs()[j]->CopyFrom(statistics[j]);
     member.Reshape(net_.bottom_vecs()[i], net_.top_vecs()[i]);  // Scale remembers its blobs.
   }

@@ -40,6 +40,7 @@ class Chain {
   Layer<float>& layer(int index) const { return *net_.layers()[index]; }
   const Blobs& bottom() const { return net_.bottom_vecs()[first]; }
   const Blobs& top() const { return net_.top_vecs()[first]; }
+  bool in_place() const { return bottom()[0] == top()[0]; }
   bool runs_backward() const { return net_.layer_need_backward()[first]; }
   // Null if it is not wanted.
   float* BottomDiff(int index) const;
@@ -50,6 +51,7 @@ class Chain {
 // Each returns the chain that starts at layer `first`, which may be empty.
 std::shared_ptr<Chain> MakeConvolutionChain(const Net<float>& net, int first);
 std::shared_ptr<Chain> MakeAffineChain(const Net<float>& net, int first);
+std::shared_ptr<Chain> MakeGateChain(const Net<float>& net, int first);
 std::shared_ptr<Chain> MakeSumChain(const Net<float>& net, int first);
 std::shared_ptr<Chain> MakeCopyChain(const Net<float>& net, int first);
 std::shared_ptr<Chain> MakeCurveChain(const Net<float>& net, int first);

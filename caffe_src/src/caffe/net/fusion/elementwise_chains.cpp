@@ -98,7 +98,11 @@ class CurveChain : public Chain {
         {"TanH", {Curve::kTanH, 0}},
         {"ELU", {Curve::kElu, param.elu_param().alpha()}},
         {"Swish", {Curve::kSwish, param.swish_param().beta()}},
+        {"AbsVal", {Curve::kAbs, 0}},
+        {"Clip", {Curve::kClip, param.clip_param().min(), param.clip_param().max()}},
+        {"Power", {Curve::kLine, param.power_param().scale(), param.power_param().shift()}},
         {"BNLL", {Curve::kSoftplus, 0}}};
+    if (param.power_param().power() != 1) return;
     for (const auto& [type, curve] : curves) {
       if (last < first && Take(type)) curve_ = curve;
     }

@@ -9,8 +9,8 @@ namespace caffe {
 
 Fusions::Fusions(const Net<float>& net) : chain_of_layer_(net.layers().size()) {
   for (size_t first = 0; first < chain_of_layer_.size(); ++first) {
-    for (const auto make :
-         {MakeConvolutionChain, MakeAffineChain, MakeSumChain, MakeCopyChain, MakeCurveChain}) {
+    for (const auto make : {MakeConvolutionChain, MakeAffineChain, MakeGateChain, MakeSumChain,
+                            MakeCopyChain, MakeCurveChain}) {
       if (chain_of_layer_[first]) break;
       const std::shared_ptr<Chain> chain = make(net, first);
       std::fill_n(&chain_of_layer_[first], chain->last + 1 - first, chain);

@@ -120,7 +120,6 @@ class AffineChain : public NormalisingChain {
   }
 
  private:
-  bool in_place() const { return bottom() == top(); }
   Blob<float>* input() { return in_place() ? &saved_ : bottom()[0]; }
   bool has_input() const {
     return runs_backward() && saved_.shape() == bottom()[0]->shape() &&
@@ -161,6 +160,60 @@ class AffineChain : public NormalisingChain {
 
   Layer<float>* mvn_;
   kernels::ChannelAffine affine_ = {};
+  Blob<float> saved_;
+};
+
+// Scale by a second bottom that has a factor for each image and channel, as in squeeze and
+// excitation.
+class GateChain : public Chain {
+ public:
+  GateChain(const Net<float>& net, int first) : Chain(net, first) {
+    const ScaleParameter& param = layer(first).layer_param().scale_param();
+    if (param.axis() == 0 && !param.bias_term()) Take("Scale", 2);
+  }
+
+  bool Forward() override {
+    const bool saves = in_place() && runs_backward();
+    saved_.ReshapeLike(*bottom()[0]);
+    kernels::ChannelAffineForward(Describe(), bottom()[0]->cpu_data(), top()[0]->mutable_cpu_data(),
+                                  saves ? saved_.mutable_cpu_data() : nullptr);
+    return true;
+  }
+
+  bool Backward() override {
+    if (saved_.shape() != top()[0]->shape()) return false;
+    float* factors = BottomDiff(1);
+    if (factors) std::fill_n(factors, bottom()[1]->count(), 0.0f);
+    kernels::ChannelAffineBackward(Describe(), (in_place() ? &saved_ : bottom()[0])->cpu_data(),
+                                   top()[0]->cpu_diff(),
+                                   {BottomDiff(0), nullptr, false, factors, nullptr});
+    return true;
+  }
+
+  void Unfuse() override {
+    if (in_place() && runs_backward() && saved_.shape() == top()[0]->shape())
+      Replay(&saved_, first + 1);
+  }
+
+ private:
+  kernels::ChannelAffine Describe() {
+    const int channels = bottom()[1]->count();
+    zeros_.resize(channels, 0);
+    ones_.resize(channels, 1);
+    return {1,
+            channels,
+            size_t(top()[0]->count() / channels),
+            Measure::kNothing,
+            0,
+            zeros_.data(),
+            zeros_.data(),
+            ones_.data(),
+            bottom()[1]->cpu_data(),
+            zeros_.data(),
+            1};
+  }
+
+  vector<float> zeros_, ones_;
   Blob<float> saved_;
 };
 
@@ -215,6 +268,10 @@ class ConvolutionChain : public NormalisingChain {
 
 std::shared_ptr<Chain> MakeAffineChain(const Net<float>& net, int first) {
   return std::make_shared<AffineChain>(net, first);
+}
+
+std::shared_ptr<Chain> MakeGateChain(const Net<float>& net, int first) {
+  return std::make_shared<GateChain>(net, first);
 }
 
 std::shared_ptr<Chain> MakeConvolutionChain(const Net<float>& net, int first) {

@@ -18,8 +18,13 @@ HWY_INLINE Vector Sigmoid(Vector x) {
 }
 
 template <Curve::Kind kKind>
-HWY_INLINE Vector Value(Vector x, Vector parameter) {
+HWY_INLINE Vector Value(Vector x, Curve curve) {
+  const Vector parameter = Splat(curve.parameter), second = Splat(curve.second);
   const Vector falling = hn::Neg(hn::Abs(x));
+  if constexpr (kKind == Curve::kAbs) return hn::Abs(x);
+  if constexpr (kKind == Curve::kLine) return hn::MulAdd(parameter, x, second);
+  if constexpr (kKind == Curve::kClip)
+    return hn::IfThenElse(x > parameter, hn::Min(x, second), parameter);
   if constexpr (kKind == Curve::kSigmoid) return Sigmoid(x);
   if constexpr (kKind == Curve::kSwish) return x * Sigmoid(parameter * x);
   if constexpr (kKind == Curve::kElu)
@@ -32,8 +37,13 @@ HWY_INLINE Vector Value(Vector x, Vector parameter) {
 }
 
 template <Curve::Kind kKind>
-HWY_INLINE Vector Slope(Vector x, Vector y, Vector parameter) {
-  const Vector one = Splat(1);
+HWY_INLINE Vector Slope(Vector x, Vector y, Curve curve) {
+  const Vector one = Splat(1), parameter = Splat(curve.parameter);
+  if constexpr (kKind == Curve::kAbs) return hn::IfThenZeroElse(x == Zeros(), hn::CopySign(one, x));
+  if constexpr (kKind == Curve::kLine) return parameter;
+  if constexpr (kKind == Curve::kClip) {
+    return hn::IfThenElseZero(hn::And(x >= parameter, x <= Splat(curve.second)), one);
+  }
   if constexpr (kKind == Curve::kSigmoid) return y * (one - y);
   if constexpr (kKind == Curve::kSwish)
     return hn::MulAdd(Sigmoid(parameter * x), one - parameter * y, parameter * y);
@@ -52,8 +62,7 @@ HWY_INLINE void WithKind(Curve::Kind kind, Visit visit) {
 void Values(Curve curve, size_t size, const float* x, float* y) {
   WithKind(curve.kind, [&](auto kind) HWY_ATTR {
     ParallelForEachVector(size, [=](size_t i, size_t count) HWY_ATTR {
-      StoreFirst(Value<decltype(kind)::value>(LoadFirst(x + i, count), Splat(curve.parameter)),
-                 y + i, count);
+      StoreFirst(Value<decltype(kind)::value>(LoadFirst(x + i, count), curve), y + i, count);
     });
   });
 }
@@ -61,8 +70,8 @@ void Values(Curve curve, size_t size, const float* x, float* y) {
 void Diffs(Curve curve, size_t size, const float* x, const float* y, const float* dy, float* dx) {
   WithKind(curve.kind, [&](auto kind) HWY_ATTR {
     ParallelForEachVector(size, [=](size_t i, size_t count) HWY_ATTR {
-      const Vector slope = Slope<decltype(kind)::value>(
-          LoadFirst(x + i, count), LoadFirst(y + i, count), Splat(curve.parameter));
+      const Vector slope =
+          Slope<decltype(kind)::value>(LoadFirst(x + i, count), LoadFirst(y + i, count), curve);
       StoreFirst(slope * LoadFirst(dy + i, count), dx + i, count);
     });
   });
