@@ -55,6 +55,8 @@ Range RangeOf(const FieldDescriptor& field) {
       {"SolverParameter.snapshot", {0, INT_MAX}},
       {"SolverParameter.test_iter", {0, INT_MAX}},
       {"SPPParameter.pyramid_height", {1, 15}},
+      {"TransformationParameter.cutout", {0, kMostCells}},
+      {"TransformationParameter.translate", {0, kMostCells}},
       {"WindowDataParameter.batch_size", {1, INT_MAX}},
       {"WindowDataParameter.fg_fraction", {0, 1}},
   };

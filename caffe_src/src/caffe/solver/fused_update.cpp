@@ -19,13 +19,16 @@ bool ApplyFusedUpdate(SGDSolver<float>& solver, float rate) {
       {typeid(RMSPropSolver<float>), UpdateRule::kRmsProp},
       {typeid(AdaDeltaSolver<float>), UpdateRule::kAdaDelta},
       {typeid(AdamSolver<float>), UpdateRule::kAdam}};
-  const auto found = rules.find(typeid(solver));
+  // AdamW's class is final, so its name is enough.
+  const bool decoupled = solver.type() == std::string("AdamW");
+  const auto found = rules.find(decoupled ? typeid(AdamSolver<float>) : typeid(solver));
   const SolverParameter& param = solver.param();
   const bool l1 = param.regularization_type() == "L1";
   if (Caffe::mode() != Caffe::CPU || found == rules.end()) return false;
   if (!l1 && param.regularization_type() != "L2") return false;
 
   const UpdateRule rule = found->second;
+  const float plain_rate = rate;
   if (rule == UpdateRule::kAdam) {
     const int steps = solver.iter() + 1;
     rate *=
@@ -38,11 +41,13 @@ bool ApplyFusedUpdate(SGDSolver<float>& solver, float rate) {
   for (size_t i = 0; i < blobs.size(); ++i) {
     const float decay = param.weight_decay() * net.params_weight_decay()[i];
     const size_t second = blobs.size() + i;
-    kernels::UpdateWeights({rule, 1.0f / param.iter_size(), l1 ? decay : 0, l1 ? 0 : decay,
-                            rate * net.params_lr()[i], momentum, param.momentum2(), param.delta()},
-                           blobs[i]->count(), blobs[i]->mutable_cpu_data(),
-                           blobs[i]->mutable_cpu_diff(), history[i]->mutable_cpu_data(),
-                           second < history.size() ? history[second]->mutable_cpu_data() : nullptr);
+    const float shrink = decoupled ? plain_rate * net.params_lr()[i] * decay : 0;
+    kernels::UpdateWeights(
+        {rule, 1.0f / param.iter_size(), l1 ? decay : 0, l1 || decoupled ? 0 : decay,
+         rate * net.params_lr()[i], momentum, param.momentum2(), param.delta(), shrink},
+        blobs[i]->count(), blobs[i]->mutable_cpu_data(), blobs[i]->mutable_cpu_diff(),
+        history[i]->mutable_cpu_data(),
+        second < history.size() ? history[second]->mutable_cpu_data() : nullptr);
   }
   return true;
 }

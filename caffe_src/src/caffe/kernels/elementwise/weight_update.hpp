@@ -14,6 +14,7 @@ struct WeightUpdate {
   float momentum;      // The decay of the first history.
   float square_decay;  // The decay of Adam's second history.
   float delta;
+  float shrink;  // The share of each weight that is added to its step, as in AdamW.
 };
 
 // One pass for all of a solver's step: scale, decay, rule and subtraction. As in Caffe's solvers,

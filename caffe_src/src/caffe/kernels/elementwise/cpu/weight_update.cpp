@@ -61,7 +61,8 @@ void Apply(const WeightUpdate u, size_t size, float* weights, float* diff, float
     }
     Vector first = LoadFirst(history + i, count);
     Vector second = kHasSecond ? LoadFirst(second_history + i, count) : Zeros();
-    const Vector step = Step<kRule>(u, gradient, first, second);
+    Vector step = Step<kRule>(u, gradient, first, second);
+    if (u.shrink != 0) step = hn::MulAdd(Splat(u.shrink), weight, step);
     StoreFirst(first, history + i, count);
     if (kHasSecond) StoreFirst(second, second_history + i, count);
     StoreFirst(step, diff + i, count);
