@@ -8,6 +8,7 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-
         $(sed 's/#.*//; s/libopencv[a-z-]*//g' /tmp/debian-packages.txt)
 # Debian's OpenCV would add some 360 MB of GDAL, Mesa and LLVM to the image.
 COPY tools/devtools /tools/devtools
+ARG OPENCV_SOURCE
 RUN cd /tools && python3 -m devtools.setup.build_hooks opencv /opencv \
     && mkdir /opencv-files && cp -a /opencv/installed/lib/*.so.* /opencv/installed/LICENSE /opencv-files
 
@@ -18,6 +19,8 @@ ARG VARIANT=cuda
 # Turing to Blackwell, and PTX for whatever follows.
 ARG CUDAARCHS="75-real;80-real;90-real;100-real;120"
 ARG CCACHE_DIR=/root/.cache/ccache
+# The address of a copy of Caffe's tarball. A copy in patches/ is used without it.
+ARG CAFFE_SOURCE
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/root/.cache \

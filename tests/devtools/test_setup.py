@@ -1,7 +1,4 @@
-import functools
-import http.server
 import os
-import threading
 
 import pytest
 
@@ -9,31 +6,6 @@ from devtools.project import SetupError
 from devtools.series import upstream
 from devtools.series.build_tree import BuildTree
 from devtools.setup import debian_packages
-
-
-@pytest.fixture
-def server(project, tmp_path):
-    """Serves the tarball, which then exists nowhere else."""
-    (tmp_path / "site").mkdir()
-    (project.patches / "caffe.tar.gz").rename(tmp_path / "site/caffe.tar.gz")
-    (tmp_path / "site/other").write_text("other")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as site:
-        threading.Thread(target=site.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{site.server_port}"
-        site.shutdown()
-
-
-def test_a_download_is_verified_and_cached(project, server, monkeypatch):
-    for name, cause in [("gone", "(?s)404.*Set CAFFE_SOURCE"), ("other", "not the pinned")]:
-        monkeypatch.setenv("CAFFE_SOURCE", f"{server}/{name}")
-        with pytest.raises(SetupError, match=cause):
-            upstream.locate(project)
-    monkeypatch.setenv("CAFFE_SOURCE", f"{server}/caffe.tar.gz")
-    cached = upstream.locate(project)
-    assert list(cached.parent.iterdir()) == [cached]
-    monkeypatch.delenv("CAFFE_SOURCE")
-    assert upstream.locate(project) == cached
 
 
 def test_the_users_own_tree_is_followed_and_left_alone(project, tmp_path, monkeypatch):

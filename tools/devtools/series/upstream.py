@@ -25,8 +25,8 @@ def locate(project: Project) -> Path:
         return pin.verified(source) if source.is_file() else pin.fetch(override)
     except SetupError as error:
         raise SetupError(
-            f"{error}\nSet CAFFE_SOURCE to a copy of {pin.file} (Debian {pin.suite}'s source "
-            "package), to its URL, or to the folder of any Caffe tree."
+            f"{error}\nSet CAFFE_SOURCE to use a copy elsewhere, its URL, or the folder of any "
+            f"Caffe tree. For a Docker build, save it in the checkout as patches/{pin.file}"
         ) from None
 
 

@@ -3,6 +3,7 @@
 Debian's image codecs load GDAL and over a hundred other libraries, some under the GPL.
 """
 
+import os
 from pathlib import Path
 
 from devtools.debian_source import Pin
@@ -10,11 +11,18 @@ from devtools.progress import run_logged
 from devtools.project import capture
 from devtools.setup import debian_packages
 
+_FILE = "opencv_4.6.0+dfsg.orig.tar.xz"
+_LAUNCHPAD = "https://launchpad.net/ubuntu/+archive/primary/+sourcefiles"
 _PIN = Pin(
     "opencv",
     "bookworm",
-    "opencv_4.6.0+dfsg.orig.tar.xz",
+    _FILE,
     "40a59ba7e5c18a43652de0a08733c9843a39bba619b1f3e26a5fac4a6f041423",
+    homes=(
+        f"https://archive.debian.org/debian/pool/main/o/opencv/{_FILE}",
+        "https://snapshot.debian.org/file/b800b54c391e07dc22cfeee9512e6b3047ee9658",
+        f"{_LAUNCHPAD}/opencv/4.6.0+dfsg-13.1ubuntu1/{_FILE}",  # Of Ubuntu 24.04.
+    ),
 )
 _HEADERS = ("libjpeg-dev", "libpng-dev", "libtiff-dev", "libwebp-dev", "zlib1g-dev")
 _LEFT_OUT = "ADE EIGEN IPP ITT JASPER LAPACK OPENCL OPENEXR OPENJPEG PROTOBUF QUIRC VA VA_INTEL"
@@ -40,7 +48,8 @@ def install(folder: Path) -> Path:
     if (prefix / "LICENSE").exists():
         return prefix
     source.mkdir(parents=True, exist_ok=True)
-    capture("tar", "--no-same-owner", "--strip-components=1", "-xf", _PIN.fetch(), "-C", source)
+    tarball = _PIN.fetch(os.environ.get("OPENCV_SOURCE", ""))
+    capture("tar", "--no-same-owner", "--strip-components=1", "-xf", tarball, "-C", source)
     defines = (f"-D{define}" for define in (*_DEFINES, f"CMAKE_INSTALL_PREFIX={prefix}"))
     configure: list[str | Path] = ["cmake", "-GNinja", "-S", source, "-B", build, *defines]
     run_logged("Configuring OpenCV", configure, folder / "configure.log")
