@@ -69,9 +69,9 @@ def test_exif_rotation(tmp_path, name):
     ("damage", "message"),
     [
         (lambda f: (f / "train/cat/000.png").write_text("x"), r"cannot read the image .*000\.png"),
-        (lambda f: shutil.rmtree(f / "test"), "needs the folders train/CLASS/ and test/CLASS/"),
+        (lambda f: shutil.rmtree(f / "train"), "^in has test images, but none to train on"),
         (lambda f: (f / "test/cat").rename(f / "test/cats"), r"no training images: \['cats'\]"),
-        (lambda f: shutil.copytree(f / "test", f / "val/x"), r"val has classes .* \['x'\]"),
+        (lambda f: shutil.copytree(f / "test", f / "val/x"), r"validation has classes .* \['x'\]"),
         (lambda f: [(f / name).mkdir() for name in ("val", "Valid")], "both .* the validation"),
         (lambda f: (f / "val").symlink_to("gone"), "val is a broken link"),
         (lambda f: (f / "train/bee").symlink_to("gone"), "train/bee is a broken link, to gone"),

@@ -93,7 +93,7 @@ class DataSpec:
 
     dataset: str = _option(dataclasses.MISSING, str, "The data set.", choices=DATASETS)
     source: Path | None = _option(  # noqa: RUF009
-        None, Path, "An archive or a folder with the files, or a converted data set."
+        None, Path, "A folder, an archive or converted data; for `folder` also a CSV or an .npz."
     )
     validation: float | None = _option(
         None, float, "Share of the training images held out for validation.", interval="[0, 1)"
@@ -124,10 +124,6 @@ def parse_folds(text: str) -> list[int]:
             raise RankcaffeError(f"folds: {entry!r} is not a fold from 1 to 10 or a range of them")
         folds.update(range(first, last + 1))
     return sorted(folds)
-
-
-def as_data_spec(data: str | DataSpec) -> DataSpec:
-    return data if isinstance(data, DataSpec) else DataSpec(data)
 
 
 @dataclass(frozen=True)

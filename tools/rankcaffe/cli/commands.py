@@ -100,34 +100,61 @@ def _data_and_recipe(name: str | None, options: Values) -> tuple[DataSpec | None
 @_command("eval")
 def evaluate(
     run: RunFolder,
-    split: Annotated[str, Option(help=f"One of {', '.join(SPLITS)}.")] = "test",
-    source: Annotated[Path | None, Option(help="Other data with the same classes.")] = None,
+    split: Annotated[
+        str | None, Option(help=f"One of {', '.join(SPLITS)}.  [default: test]")
+    ] = None,
+    source: Annotated[
+        Path | None, Option(help="Other labelled images: a folder, a CSV, an .npz or a data set.")
+    ] = None,
+    html: Annotated[
+        Path | None, Option(help="Write a page with the most confident mistakes as pictures.")
+    ] = None,
+    channel_order: ChannelOrder = None,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Score a run, with a confusion matrix."""
-    evaluation = rankcaffe.evaluate(run, split=split, source=source, device=device)
+    evaluation = rankcaffe.evaluate(
+        run, split=split, source=source, device=device, html=html, channel_order=channel_order
+    )
     (output.as_json if as_json else output.evaluation)(evaluation)
+    if html and not as_json:
+        print(f"\nsaved in {html}")
 
 
 @_command("predict")
 def predict(
     run: RunFolder,
-    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files.")],
+    images: Annotated[
+        list[Path], Argument(metavar="IMAGE...", help="Image files, or folders.", readable=False)
+    ],
+    csv: Annotated[Path | None, Option(help="Write a row for each image to this file.")] = None,
     samples: Annotated[int, Option(help="Monte Carlo passes, to measure uncertainty.")] = 0,
     top: Annotated[int, Option(min=1, help="How many classes to show.")] = 3,
     channel_order: ChannelOrder = None,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Classify images with a run's model."""
+    """Classify images with a run's model. The exit status is 1 if one cannot be read."""
+    errors: list[RankcaffeError] = []
     predictions = rankcaffe.predict(
-        run, images, samples=samples, device=device, channel_order=channel_order
+        run,
+        images,
+        samples=samples,
+        device=device,
+        channel_order=channel_order,
+        csv=csv,
+        on_unreadable=errors.append,
     )
     if as_json:
         output.as_json(predictions)
+    elif csv:
+        output.label_counts(predictions, csv)
     else:
         output.predictions(predictions, top)
+    if errors:
+        summary = f"{len(errors):,} of {len(errors) + len(predictions):,} images could not be read"
+        raise RankcaffeError("\n  ".join([f"{summary}:", *map(str, errors)]))
 
 
 @_command("sweep")

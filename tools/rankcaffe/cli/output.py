@@ -87,6 +87,13 @@ def predictions(results: list[Prediction], top: int) -> None:
         print(f"{each.image}: {', '.join(cells)}")
 
 
+def label_counts(results: list[Prediction], table: Path) -> None:
+    counts = Counter(each.label for each in results).most_common(_MOST_MATRIX_COLUMNS)
+    for label, count in counts:
+        print(f"{count:>7,} {label}")
+    print(f"{len(results):,} images classified, saved in {table}")
+
+
 def statuses(by_trial: dict[Path, str]) -> None:
     counts = ", ".join(f"{count} {status}" for status, count in Counter(by_trial.values()).items())
     print(f"{len(by_trial)} trials: {counts}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankcaffe.data import cifar, folder, idx, norb
+from rankcaffe.data import cifar, idx, norb, own_images
 from rankcaffe.data.depth import PixelRange
 from rankcaffe.data.images import Shape
 from rankcaffe.data.records import Contents
@@ -111,7 +111,9 @@ _DEFAULTS: dict[str, dict[str, str | int]] = {
 
 def with_defaults(spec: DataSpec) -> DataSpec:
     given = {name: value for name, value in vars(spec).items() if value is not None}
-    return DataSpec(**{"validation": 0.0, **_DEFAULTS.get(spec.dataset, {}), **given})
+    # For the user's own images, the share depends on the splits that they come with.
+    share = None if spec.dataset == "folder" else 0.0
+    return DataSpec(**{"validation": share, **_DEFAULTS.get(spec.dataset, {}), **given})
 
 
 def published(spec: DataSpec) -> Published | None:
@@ -137,11 +139,13 @@ def published(spec: DataSpec) -> Published | None:
     }.get(spec.dataset)
 
 
-def read_contents(spec: DataSpec, directory: Path, pixel_range: PixelRange | None) -> Contents:
-    """Find the data set's files in a folder, and return their readers."""
+def read_contents(spec: DataSpec, source: Path, pixel_range: PixelRange | None) -> Contents:
+    """Find the data set's files, and return their readers."""
     entry = published(spec)
     if entry is None:
-        return folder.read(directory, spec.size, pixel_range)
+        return own_images.read(source, spec.size, pixel_range)
+    # One of a data set's files stands for those beside it.
+    directory = source if source.is_dir() else source.parent
     if spec.dataset.endswith("mnist"):
         contents = idx.read(directory, spec.dataset, entry.classes)
     elif spec.dataset.endswith("norb"):

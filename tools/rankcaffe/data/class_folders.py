@@ -1,5 +1,6 @@
 """List the images of a split's class folders. Whatever is left out is named."""
 
+import functools
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from PIL import Image
 from rankcaffe.data.sources import is_hidden
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.terminal import note
+
+Listing = dict[str, dict[str, list[Path]]]  # Image files by split, then by class.
 
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "@eadir")
 
@@ -43,9 +46,25 @@ def _is_clutter(name: str) -> bool:
     return is_hidden(name) or name.lower() in _SYSTEM_FILES
 
 
+@functools.cache
+def _image_endings() -> frozenset[str]:
+    kinds = Image.registered_extensions()
+    return frozenset(ending for ending, kind in kinds.items() if kind in Image.OPEN)
+
+
+def is_image_name(path: Path | str) -> bool:
+    return os.path.splitext(path)[1].lower() in _image_endings()  # noqa: PTH122
+
+
+def images_below(folder: Path) -> list[Path]:
+    files = list(_Walk(None, [folder]).files_of(folder))
+    if skipped := [path for path in files if not is_image_name(path)]:
+        note(f"skipping {len(skipped)} files that are no images, such as {skipped[0]}")
+    return list(filter(is_image_name, files))
+
+
 def images_by_class(split: Path) -> dict[str, list[Path]]:
     """Every folder is a class, even an empty one, so that no other class changes its label."""
-    endings = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
     images: dict[str, list[Path]] = {}
     class_folders, skipped = folders_and_files(split)
     walk = _Walk(split, class_folders)
@@ -54,7 +73,7 @@ def images_by_class(split: Path) -> dict[str, list[Path]]:
         name = unicodedata.normalize("NFC", class_folder.name.encode(errors="replace").decode())
         found = images.setdefault(name, [])
         for path in walk.files_of(class_folder):
-            (found if path.suffix.lower() in endings else skipped).append(path)
+            (found if is_image_name(path) else skipped).append(path)
         if not found:
             note(f"the class folder {class_folder} has no images")
     if skipped:
@@ -65,15 +84,15 @@ def images_by_class(split: Path) -> dict[str, list[Path]]:
 class _Walk:
     """Follows links, and enters each real folder of a split once."""
 
-    def __init__(self, split: Path, class_folders: list[Path]) -> None:
-        self._split = real_path(split)
+    def __init__(self, split: Path | None, class_folders: list[Path]) -> None:
+        self._above = (real_path(split),) if split else ()
         self._class_of: dict[Path, Path] = {}  # By real folder.
         for class_folder in class_folders:
             self._claim(class_folder, class_folder)
 
     def files_of(self, class_folder: Path) -> Iterator[Path]:
         entered: set[Path] = set()
-        waiting: list[tuple[Path, tuple[Path, ...]]] = [(class_folder, (self._split,))]
+        waiting: list[tuple[Path, tuple[Path, ...]]] = [(class_folder, self._above)]
         while waiting:
             folder, above = waiting.pop()
             real = real_path(folder)

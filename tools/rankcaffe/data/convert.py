@@ -4,25 +4,25 @@ import hashlib
 import math
 import os
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-import lmdb
 import numpy as np
 from caffe.proto import caffe_pb2
 from numpy.typing import NDArray
 
 from rankcaffe.data import whitening
+from rankcaffe.data.databases import write_lmdb
 from rankcaffe.data.dataset import LMDB_NAMES, MEAN, WHITENING, Dataset
 from rankcaffe.data.images import Shape, resize
 from rankcaffe.data.records import CHUNK_BYTES, Chunk, Contents
+from rankcaffe.data.splits import TEST_SHARE, Indices, held_out_count, stratified_draw
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import write_atomically
 from rankcaffe.options import DataSpec, to_values
-from rankcaffe.terminal import Bar, progress_bar
-
-_Indices = NDArray[np.int64]
+from rankcaffe.terminal import Bar, note, progress_bar
 
 
 class _Spool:
@@ -30,10 +30,10 @@ class _Spool:
 
     def __init__(self, file: IO[bytes], side: int | None) -> None:
         self._file, self._side = file, side
-        self.labels: _Indices = np.empty(0, np.int64)
+        self.labels: Indices = np.empty(0, np.int64)
         self.shape: Shape = (0, 0, 0)
 
-    def append(self, chunks: Iterator[Chunk], bar: Bar) -> _Indices:
+    def append(self, chunks: Iterator[Chunk], bar: Bar) -> Indices:
         """Store the records and return their indices."""
         labels, first = [self.labels], len(self.labels)
         for chunk in chunks:
@@ -50,7 +50,7 @@ class _Spool:
         self.labels = np.concatenate(labels)
         return np.arange(first, len(self.labels))
 
-    def read(self, indices: _Indices) -> Iterator[Chunk]:
+    def read(self, indices: Indices) -> Iterator[Chunk]:
         size, descriptor = math.prod(self.shape), self._file.fileno()
         step = max(1, CHUNK_BYTES // size)
         for start in range(0, len(indices), step):
@@ -58,12 +58,9 @@ class _Spool:
             pixels = b"".join(os.pread(descriptor, size, index * size) for index in part.tolist())
             yield Chunk(np.frombuffer(pixels, np.uint8).reshape(-1, *self.shape), self.labels[part])
 
-
-def held_out_count(count: int, share: float | None) -> int:
-    held_out = max(1, round(count * share)) if share else 0
-    if held_out >= count:
-        raise RankcaffeError(f"validation {share} leaves none of the {count} images to train on")
-    return held_out
+    def checksums(self, indices: Indices) -> Indices:
+        images = (image for chunk in self.read(indices) for image in chunk.images)
+        return np.fromiter((zlib.crc32(image.data) for image in images), np.int64)
 
 
 def convert(contents: Contents, spec: DataSpec, folder: Path) -> Dataset:
@@ -71,20 +68,18 @@ def convert(contents: Contents, spec: DataSpec, folder: Path) -> Dataset:
     with tempfile.TemporaryFile(dir=folder) as file:
         spool = _Spool(file, spec.size)
         with progress_bar(f"reading {spec.dataset}", contents.count) as bar:
-            train, test = spool.append(contents.train, bar), spool.append(contents.test, bar)
-            validation = spool.append(contents.validation or iter(()), bar)
-        # RandomState's stream is frozen, so every release holds out the same images.
-        np.random.RandomState(0).shuffle(train)
-        if contents.validation is None:
-            validation, train = np.split(train, [held_out_count(len(train), spec.validation)])
-        splits = {"train": train, "validation": validation, "test": test}
-        splits = {name: indices for name, indices in splits.items() if len(indices)}
+            given = {
+                name: spool.append(chunks, bar)
+                for name in ("train", "test", "validation")
+                if (chunks := getattr(contents, name)) is not None
+            }
+        splits = _all_splits(given, spool, spec, contents.stratified)
 
         digest = hashlib.sha256()
         with progress_bar(f"writing {spec.dataset}", len(spool.labels)) as bar:
             for name, indices in splits.items():
                 digest.update(f"{name} {len(indices)} {spool.shape}".encode())
-                mean = _write_lmdb(folder / LMDB_NAMES[name], spool, indices, digest.update, bar)
+                mean = _write_split(folder / LMDB_NAMES[name], spool, indices, digest.update, bar)
                 if name == "train":
                     write_atomically(folder / MEAN, _blob(mean[np.newaxis]).SerializeToString())
         _write_whitening(folder / WHITENING, next(spool.read(splits["train"])))
@@ -105,31 +100,50 @@ def convert(contents: Contents, spec: DataSpec, folder: Path) -> Dataset:
     return dataset
 
 
-def _write_lmdb(
-    path: Path, spool: _Spool, indices: _Indices, digest: Callable[[bytes], None], bar: Bar
+def _all_splits(
+    given: dict[str, Indices], spool: _Spool, spec: DataSpec, stratified: bool
+) -> dict[str, Indices]:
+    """Draw the splits that the source lacks from its training images, and shuffle the rest."""
+    splits, train = dict(given), given["train"]
+    # The test split comes first, so that it is the same with any validation share.
+    shares = {"test": TEST_SHARE, "validation": spec.validation if stratified else None}
+    for name, share in shares.items():
+        if name in given or not share:
+            continue
+        drawn = stratified_draw(spool.labels[train], spool.checksums(train), share)
+        if not drawn.any():
+            raise RankcaffeError(
+                f"{spec.source or 'the data'} has too few images to draw a {name} split from: "
+                "no class has two left"
+            )
+        splits[name], train = train[drawn], train[~drawn]
+    if made := [f"{len(splits[name]):,} {name}" for name in splits if name not in given]:
+        note(
+            f"drew {' and '.join(made)} images at random, the same share of each class, "
+            f"which leaves {len(train):,} to train on"
+        )
+    # RandomState's stream is frozen, so every release holds out the same images.
+    np.random.RandomState(0).shuffle(train)
+    if "validation" not in splits:
+        splits["validation"], train = np.split(train, [held_out_count(len(train), spec.validation)])
+    splits["train"] = train
+    return {name: splits[name] for name in LMDB_NAMES if len(splits[name])}
+
+
+def _write_split(
+    path: Path, spool: _Spool, indices: Indices, digest: Callable[[bytes], None], bar: Bar
 ) -> NDArray[np.float64]:
     """Write the records in the order given, and return their mean."""
-    channels, height, width = spool.shape
-    datum = caffe_pb2.Datum(channels=channels, height=height, width=width)
-    total, written = np.zeros(spool.shape, np.int64), 0
-    # Rounding up to pages at most doubles a record.
-    map_size = len(indices) * 2 * (math.prod(spool.shape) + 128) + (16 << 20)
-    try:
-        with lmdb.open(str(path), map_size=map_size, sync=False, lock=False) as store:
-            for images, labels in spool.read(indices):
-                with store.begin(write=True) as transaction:
-                    for image, label in zip(images, labels.tolist(), strict=True):
-                        datum.data, datum.label = image.tobytes(), label
-                        record = datum.SerializeToString()
-                        transaction.put(b"%08d" % written, record, append=True)
-                        digest(record)
-                        written += 1
-                total += images.sum(axis=0, dtype=np.uint32)
-                bar.advance(len(images))
-            store.sync(True)
-    except lmdb.Error as error:
-        raise RankcaffeError(f"cannot write {path}: {error}") from error
-    return total / written
+    total = np.zeros(spool.shape, np.int64)
+
+    def summed() -> Iterator[Chunk]:
+        for chunk in spool.read(indices):
+            yield chunk
+            np.add(total, chunk.images.sum(axis=0, dtype=np.uint32), out=total)
+            bar.advance(len(chunk.images))
+
+    write_lmdb(path, summed(), len(indices), spool.shape, digest)
+    return total / len(indices)
 
 
 def _write_whitening(path: Path, sample: Chunk) -> None:

@@ -37,6 +37,9 @@ class Dataset:
     pixel_range: PixelRange | None = None  # What brought its deep images to bytes, if it had any.
     own_validation: bool = False  # The validation split is the source's, and not a share drawn.
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     @classmethod
     def open(cls, folder: Path) -> Self:
         if not is_published(folder, PARTS):
@@ -86,6 +89,7 @@ class Dataset:
             sum(self.counts.values()),
             self.chunks("validation") if self.own_validation else None,
             lambda: self.pixel_range,
+            stratified=self.name == "folder",
         )
 
     def chunks(self, split: str) -> Iterator[Chunk]:

@@ -32,22 +32,25 @@ def load_image(path: Path, shape: Shape, pixel_range: PixelRange | None = None) 
 
     A deep image is scaled by the data set's `pixel_range`, if that has one.
     """
-    channels, height, width = shape
     with opened(path) as stored:
         # JPEG can decode a photo at a fraction of its size, many times faster.
-        stored.draft(None, (2 * max(height, width),) * 2)
-        if is_deep(stored):
-            values = deep_values(path)
-            image = _to_8_bits(stored, values, pixel_range or range_of_one(values))
-        else:
-            image = ImageOps.exif_transpose(stored)
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        image = image.convert("L" if channels == 1 else "RGB")
-        if image.size != (width, height):
-            image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
-        return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
+        stored.draft(None, (2 * max(shape[1:]),) * 2)
+        if not is_deep(stored):
+            return fitted(ImageOps.exif_transpose(stored), shape)
+        values = deep_values(path)
+        return fitted(_to_8_bits(stored, values, pixel_range or range_of_one(values)), shape)
+
+
+def fitted(image: Image.Image, shape: Shape) -> Pixels:
+    """Lay an 8-bit image over white, and bring it to the shape."""
+    channels, height, width = shape
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    image = image.convert("L" if channels == 1 else "RGB")
+    if image.size != (width, height):
+        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
+    return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
 
 def _to_8_bits(stored: Image.Image, values: DeepValues, pixel_range: PixelRange) -> Image.Image:

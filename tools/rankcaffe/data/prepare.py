@@ -1,13 +1,16 @@
 """Get from a data set's name and source to converted data, doing no work twice."""
 
 import dataclasses
+import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 import platformdirs
 
-from rankcaffe.data import catalogue
-from rankcaffe.data.convert import convert, held_out_count
+from rankcaffe.data import catalogue, own_images
+from rankcaffe.data.arrays import Arrays, LabelledArrays
+from rankcaffe.data.convert import convert
 from rankcaffe.data.dataset import DATA_FORMAT, PARTS, Dataset, is_converted
 from rankcaffe.data.depth import PixelRange
 from rankcaffe.data.download import download
@@ -15,11 +18,13 @@ from rankcaffe.data.pinning import pinned
 from rankcaffe.data.publish import publish, staging
 from rankcaffe.data.records import Contents
 from rankcaffe.data.sources import MissingFilesError, is_archive, unpacked
+from rankcaffe.data.splits import VALIDATION_SHARE, held_out_count
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import short_hash
-from rankcaffe.options import DataSpec, PathLike, as_data_spec, to_values
+from rankcaffe.options import DATASETS, DataSpec, PathLike, to_values
 from rankcaffe.terminal import note
 
+Data = PathLike | DataSpec | Dataset | Arrays
 # What is found at a source: readers for a folder's files, converted data, or a packed archive.
 _Found = Contents | Dataset | Path
 
@@ -28,11 +33,30 @@ def default_folder(spec: DataSpec) -> Path:
     return Path("data", spec.dataset)
 
 
-def prepare_data(data: str | DataSpec, out: PathLike | None = None) -> Dataset:
+def as_data_spec(data: Data) -> DataSpec:
+    """Arrays are converted into the cache, from where a run can read them again."""
+    if isinstance(data, DataSpec):
+        return data
+    if isinstance(data, Dataset):
+        if Dataset.open(data.folder).digest != data.digest:
+            raise RankcaffeError(f"the data in {data.folder} has been replaced")
+        return DataSpec(data.name, data.folder)
+    if isinstance(data, str | os.PathLike):
+        if os.fspath(data).lower() in DATASETS or not (source := Path(data).expanduser()).exists():
+            return DataSpec(os.fspath(data))
+        return DataSpec(Dataset.open(source).name if is_converted(source) else "folder", source)
+    arrays = LabelledArrays(data)
+    folder = _cache_folder() / "data" / f"arrays-{short_hash([DATA_FORMAT, arrays.digest()])}"
+    _convert_once(DataSpec("folder"), arrays.contents(None, None), None, folder)
+    return DataSpec("folder", folder)
+
+
+def prepare_data(data: Data, out: PathLike | None = None) -> Dataset:
     """Verify a data set and convert it into `out`, by default data/NAME."""
-    wanted = as_data_spec(data)
+    arrays = LabelledArrays(data) if isinstance(data, tuple | list | Mapping) else None
+    wanted = DataSpec("folder") if arrays else as_data_spec(data)
     folder = Path(out) if out else default_folder(wanted)
-    spec, found = _locate(wanted, None, avoid=folder)
+    spec, found = (wanted, arrays.contents(None, None)) if arrays else _locate(wanted, None, folder)
     with staging(folder, PARTS) as stage:
         _convert_and_publish(spec, found, None, stage)
         dataset = Dataset.open(folder)
@@ -40,25 +64,40 @@ def prepare_data(data: str | DataSpec, out: PathLike | None = None) -> Dataset:
 
 
 def find_data(
-    spec: DataSpec, cache: Path | None = None, *, pixel_range: PixelRange | None = None
+    spec: DataSpec,
+    cache: Path | None = None,
+    *,
+    pixel_range: PixelRange | None = None,
+    stratify: bool = True,
 ) -> Dataset:
     """Return converted data: the source itself, data/NAME, or a conversion kept in the cache.
 
-    `pixel_range` scales deep images as those of another data set were.
+    `pixel_range` scales deep images as those of another data set were. Without `stratify`, a
+    folder's validation split is drawn as it was for data of format 1.
     """
     if spec.source is None and is_converted(default_folder(spec)):
         spec = dataclasses.replace(spec, source=default_folder(spec))
     located, found = _locate(spec, pixel_range)
     if isinstance(found, Dataset) and located == DataSpec(**found.options, source=spec.source):
         return _announced(found, spec)
-    key = short_hash([DATA_FORMAT, to_values(located), pixel_range, _stamp(found)])
+    key = short_hash([DATA_FORMAT, to_values(located), pixel_range, stratify, _stamp(found)])
     folder = (cache or _cache_folder() / "data") / f"{spec.dataset}-{key}"
+    _convert_once(located, found, pixel_range, folder, stratify)
+    return _announced(Dataset.open(folder), spec)
+
+
+def _convert_once(
+    spec: DataSpec,
+    found: _Found,
+    pixel_range: PixelRange | None,
+    folder: Path,
+    stratify: bool = True,
+) -> None:
     if not is_converted(folder):
         with staging(folder, PARTS) as stage:
             # Another process may have done the work while this one waited for the lock.
             if not is_converted(folder):
-                _convert_and_publish(located, found, pixel_range, stage)
-    return _announced(Dataset.open(folder), spec)
+                _convert_and_publish(spec, found, pixel_range, stage, stratify)
 
 
 def _stamp(found: _Found) -> object:
@@ -66,7 +105,8 @@ def _stamp(found: _Found) -> object:
     if isinstance(found, Dataset):
         return found.manifest()
     files, classes = ([found], ()) if isinstance(found, Path) else (found.files, found.classes)
-    return classes, [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+    stats = ((str(file.absolute()), file.stat()) for file in files)
+    return classes, [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
 
 
 def _announced(dataset: Dataset, spec: DataSpec) -> Dataset:
@@ -124,12 +164,12 @@ def _inherit(spec: DataSpec, dataset: Dataset) -> DataSpec:
 def _locate(
     spec: DataSpec, pixel_range: PixelRange | None, avoid: Path | None = None
 ) -> tuple[DataSpec, _Found]:
-    source = (spec.source or _fetch(spec)).expanduser().absolute()
+    source = (spec.source or _fetch(spec)).expanduser()
     if not source.exists():
         raise RankcaffeError(f"the source {source} does not exist")
     # Raw files and their conversion may share a folder; converting again starts from the former.
     if is_converted(source) and not (avoid and source.resolve() == avoid.resolve()):
-        dataset = Dataset.open((spec.source or source).expanduser())
+        dataset = Dataset.open(source)
         if pixel_range and dataset.pixel_range not in (None, pixel_range):
             raise RankcaffeError(
                 f"{source} was converted with another scale for deep images than the run's data: "
@@ -140,9 +180,7 @@ def _locate(
     if is_archive(source):
         return spec, source
     try:
-        # One of a data set's files stands for those beside it.
-        folder = source if source.is_dir() else source.parent
-        return spec, catalogue.read_contents(spec, folder, pixel_range)
+        return spec, catalogue.read_contents(spec, source, pixel_range)
     except MissingFilesError:
         entry = catalogue.published(spec)
         for name in (*entry.sha256, *entry.other_archives) if entry else ():
@@ -154,7 +192,7 @@ def _locate(
 def _published(spec: DataSpec) -> catalogue.Published:
     entry = catalogue.published(spec)
     if entry is None:
-        raise RankcaffeError("folder needs --source: images in train/CLASS/ and test/CLASS/")
+        raise RankcaffeError(f"folder needs --source: {own_images.FORMS}")
     return entry
 
 
@@ -168,7 +206,11 @@ def _fetch(spec: DataSpec) -> Path:
 
 
 def _convert_and_publish(
-    spec: DataSpec, found: _Found, pixel_range: PixelRange | None, stage: Path
+    spec: DataSpec,
+    found: _Found,
+    pixel_range: PixelRange | None,
+    stage: Path,
+    stratify: bool = True,
 ) -> None:
     with ExitStack() as reading:
         if isinstance(found, Path):
@@ -178,6 +220,9 @@ def _convert_and_publish(
             found = reading.enter_context(pinned(found, stage / "source")).contents()
         if found.validation is not None:
             spec = dataclasses.replace(spec, validation=0.0)
+        elif spec.validation is None:
+            spec = dataclasses.replace(spec, validation=0.0 if found.test else VALIDATION_SHARE)
+        found = dataclasses.replace(found, stratified=found.stratified and stratify)
         dataset = convert(found, spec, stage)
     publish(stage, PARTS)
     entry, count = catalogue.published(spec), sum(dataset.counts.values())

@@ -35,10 +35,11 @@ class Contents:
     files: Sequence[Path]
     classes: Sequence[str]
     train: Iterator[Chunk]
-    test: Iterator[Chunk]
+    test: Iterator[Chunk] | None  # None if it is to be drawn from the training images.
     count: int | None = None
     validation: Iterator[Chunk] | None = None  # If the source has such a split of its own.
     pixel_range: Callable[[], PixelRange | None] = lambda: None
+    stratified: bool = False  # A validation split is drawn class by class.
 
 
 @contextmanager

@@ -84,7 +84,7 @@ def unpacked(archive: Path, scratch: Path) -> Iterator[Path]:
         try:
             yield Path(folder)
         except RankcaffeError as error:
-            raise RankcaffeError(str(error).replace(folder, str(archive))) from error
+            raise type(error)(str(error).replace(folder, str(archive))) from error
 
 
 def _unpack(archive: Path, folder: Path) -> None:

@@ -1,8 +1,8 @@
-"""Classify image files with a finished run."""
+"""Classify images with a finished run."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import caffe
 import numpy as np
@@ -13,9 +13,12 @@ from rankcaffe.devices import activate, find_gpus
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.nets import surgery
 from rankcaffe.nets.heads import mask_fields
-from rankcaffe.options import PathLike
-from rankcaffe.prediction.image_files import read_inputs
-from rankcaffe.runs.model import ASK_FOR_CHANNEL_ORDER, Model
+from rankcaffe.options import PathLike, Values
+from rankcaffe.prediction.inputs import Images, View, name_of, read_pixels, views_of
+from rankcaffe.prediction.outputs import checked_output, write_output
+from rankcaffe.runs.model import Model, Preprocessing
+from rankcaffe.spreadsheet import to_csv
+from rankcaffe.terminal import progress_bar
 
 MAX_SAMPLES = 100_000
 _BATCH = 64
@@ -32,47 +35,85 @@ class Prediction:
     mutual_information: float | None = None
 
 
+@dataclass(frozen=True)
+class _Unreadable:
+    image: str
+    error: str
+
+
 def predict(
     folder: PathLike,
-    images: Sequence[PathLike],
+    images: Images,
     *,
     samples: int = 0,
     device: str = "auto",
     channel_order: str | None = None,
+    csv: PathLike | None = None,
+    on_unreadable: Callable[[RankcaffeError], object] | None = None,
 ) -> list[Prediction]:
     """Classify images; with `samples`, average that many passes with the dropout masks on.
 
-    A stereo model (NORB) takes the images in pairs, left then right. `channel_order`, rgb or bgr,
-    is that of a database that rankcaffe did not convert.
+    `images` is a file, a folder, a PIL image, an array of one image or many, or an iterable of
+    those. A stereo model (NORB) takes them in pairs, left then right. `channel_order`, rgb or bgr,
+    is that of a database that rankcaffe did not convert. An unreadable image raises, unless
+    `on_unreadable` takes the error: the image then has a row in `csv`, but no prediction.
     """
     if samples and not 2 <= samples <= MAX_SAMPLES:
         raise RankcaffeError(f"samples must be from 2 to {MAX_SAMPLES}, not {samples}")
     model = Model.open(folder, channel_order)
-    prepare = model.preprocessing
-    if prepare is None or len(prepare.mean) > 3:
-        raise RankcaffeError(f"the net of {folder} does not take images")
-    if prepare.channel_order is None:
-        raise RankcaffeError(f"{folder} cannot classify yet, since {ASK_FOR_CHANNEL_ORDER}")
-    views = 2 if len(prepare.mean) == 2 else 1
-    if len(images) % views:
-        raise RankcaffeError(
-            "this model takes stereo pairs: give a left and a right image for each"
-        )
-    inputs = [
-        [Path(path) for path in images[at : at + views]] for at in range(0, len(images), views)
-    ]
+    prepare, table = model.image_preprocessing(), checked_output(csv, "csv") if csv else None
     activate(find_gpus(device)[:1])
-    predictions: list[Prediction] = []
-    with caffe_log():
+    outcomes: list[Prediction | _Unreadable] = []
+    with caffe_log(), progress_bar("classifying", None) as bar:
         net = _sampling_net(model) if samples else surgery.instantiate(model.deploy)
         net.copy_from(model.weights)
+        classes = model.run.class_names(net.blobs[model.output].data[0].size)
         caffe.set_random_seed(model.run.seed)
-        for start in range(0, len(inputs), _BATCH):
-            batch = inputs[start : start + _BATCH]
-            passes = _passes(net, model.output, read_inputs(batch, prepare), samples or 1)
-            classes = model.run.class_names(passes.shape[2])
-            predictions += (_summarise(*each, classes) for each in zip(batch, passes, strict=True))
-    return predictions
+        inputs = _read(views_of(images, prepare), prepare, on_unreadable)
+        while batch := list(itertools.islice(inputs, _BATCH)):
+            read = [each for _, each in batch if not isinstance(each, _Unreadable)]
+            passes = iter(_passes(net, model.output, np.stack(read), samples or 1) if read else ())
+            outcomes += (
+                each if isinstance(each, _Unreadable) else _summarise(name, next(passes), classes)
+                for name, each in batch
+            )
+            bar.advance(len(batch))
+    if table:
+        write_output(table, to_csv([_record(each, classes, samples) for each in outcomes]))
+    return [each for each in outcomes if isinstance(each, Prediction)]
+
+
+def _read(
+    views: Iterator[View],
+    prepare: Preprocessing,
+    on_unreadable: Callable[[RankcaffeError], object] | None,
+) -> Iterator[tuple[str, NDArray[np.float32] | _Unreadable]]:
+    numbered, count = enumerate(views), 2 if len(prepare.mean) == 2 else 1
+    while group := list(itertools.islice(numbered, count)):
+        if len(group) < count:
+            raise RankcaffeError(
+                "this model takes stereo pairs: give a left and a right image for each"
+            )
+        name = " + ".join(name_of(view, position) for position, view in group)
+        try:
+            yield name, prepare(read_pixels([view for _, view in group], prepare))
+        except RankcaffeError as error:
+            if on_unreadable is None:
+                raise
+            on_unreadable(error)
+            yield name, _Unreadable(name, str(error))
+
+
+def _record(outcome: Prediction | _Unreadable, classes: list[str], samples: int) -> Values:
+    """Every row has every column, so that their order does not depend on the first image."""
+    found = outcome if isinstance(outcome, Prediction) else Prediction(outcome.image, "", {})
+    record: Values = {"image": found.image, "label": found.label}
+    record["probability"] = found.probabilities.get(found.label)
+    record |= {f"p_{name}": found.probabilities.get(name) for name in classes}
+    if samples:
+        record |= {f"sd_{name}": (found.deviations or {}).get(name) for name in classes}
+        record["mutual_information"] = found.mutual_information
+    return {**record, "error": outcome.error if isinstance(outcome, _Unreadable) else ""}
 
 
 def _sampling_net(model: Model) -> caffe.Net:
@@ -108,14 +149,14 @@ def _passes(
     return np.stack(passes, axis=1)
 
 
-def _summarise(paths: list[Path], passes: NDArray[np.float32], classes: list[str]) -> Prediction:
+def _summarise(name: str, passes: NDArray[np.float32], classes: list[str]) -> Prediction:
     mean = passes.mean(axis=0, dtype=np.float64)
     order = np.argsort(-mean, kind="stable")
 
     def by_class(values: NDArray[np.floating]) -> dict[str, float]:
         return {classes[label]: float(values[label]) for label in order}
 
-    name, label = " + ".join(map(str, paths)), classes[order[0]]
+    label = classes[order[0]]
     if len(passes) == 1:
         return Prediction(name, label, by_class(mean))
     information = max(0.0, float(_entropy(mean) - _entropy(passes).mean()))

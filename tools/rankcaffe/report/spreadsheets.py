@@ -1,12 +1,11 @@
 """The results as CSV, at full precision and as fractions."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 
 from rankcaffe.options import Values
 from rankcaffe.report.estimates import Estimate
 from rankcaffe.report.study import Comparison
+from rankcaffe.spreadsheet import to_csv
 
 _FIGURES = (
     *("validation_accuracy", "test_accuracy", "seconds_per_epoch"),
@@ -26,7 +25,7 @@ def summary(comparisons: Sequence[Comparison]) -> str:
                 record |= _columns(figure, row.test if is_compared else row.over_seeds(figure))
             record |= {"measure": measure.name, **_columns("test_difference", row.difference)}
             records.append({**record, "p_holm": row.p_value, **row.options})
-    return _to_csv(records)
+    return to_csv(records)
 
 
 def trials(comparisons: Sequence[Comparison], left_out: Mapping[str, str]) -> str:
@@ -40,7 +39,7 @@ def trials(comparisons: Sequence[Comparison], left_out: Mapping[str, str]) -> st
         for each in row.outcomes
     ]
     records += [{"status": "left out", "cause": why, "folder": at} for at, why in left_out.items()]
-    return _to_csv(records)
+    return to_csv(records)
 
 
 def _columns(figure: str, value: Estimate | None) -> Values:
@@ -48,18 +47,3 @@ def _columns(figure: str, value: Estimate | None) -> Values:
     cells = (value.count, value.mean, value.deviation, low, high) if value else (0, *[None] * 4)
     names = (f"{figure}_{part}" for part in ("seeds", "mean", "sd", "low", "high"))
     return dict(zip(names, cells, strict=True))
-
-
-def _to_csv(records: list[Values]) -> str:
-    text = io.StringIO()
-    columns = list(dict.fromkeys(name for record in records for name in record))
-    writer = csv.DictWriter(text, columns)
-    writer.writeheader()
-    writer.writerows({name: _inert(cell) for name, cell in record.items()} for record in records)
-    return text.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from taking text for a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell

@@ -1,14 +1,12 @@
 """Write the report's files."""
 
-import base64
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import jinja2
-
 from rankcaffe.files import write_atomically
 from rankcaffe.options import PathLike
+from rankcaffe.pages import render
 from rankcaffe.report import spreadsheets, wording
 from rankcaffe.report.plots import plots
 from rankcaffe.report.study import Comparison, compare
@@ -44,15 +42,13 @@ def write_report(folder: PathLike, out: PathLike | None = None) -> Path:
 
 
 def _page(title: str, comparisons: Sequence[Comparison], left_out: Sequence[str]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = templates.get_template("page.html")
-    return page.render(
-        title=title, comparisons=comparisons, left_out=left_out, wording=wording, plots=plots
+    return render(
+        "report/page.html",
+        title=title,
+        comparisons=comparisons,
+        left_out=left_out,
+        wording=wording,
+        plots=plots,
     )
 
 

@@ -42,7 +42,7 @@ class Preprocessing:
     pixel_range: PixelRange | None
 
     def __call__(self, images: Pixels) -> NDArray[np.float32]:
-        cropped = _centre(images, self.mean.shape).astype(np.float32)
+        cropped = centre(images, self.mean.shape).astype(np.float32)
         return (cropped - self.mean) * np.float32(self.scale)
 
 
@@ -55,7 +55,7 @@ class Model:
 
     @classmethod
     def open(cls, folder: PathLike, channel_order: str | None = None) -> Self:
-        run = Run.open(folder)
+        run = Run.open(folder := Path(folder))
         run.finished_result()
         if not (run.folder / prototxt.DEPLOY).exists():
             raise RankcaffeError(
@@ -70,6 +70,17 @@ class Model:
             if fields.sample_at_test:
                 fields.sample_at_test = False
         return cls(run, deploy, run.folder / WEIGHTS, preprocessing)
+
+    def image_preprocessing(self) -> Preprocessing:
+        """Return how to give the net an image of the user's, or say why that cannot be done."""
+        prepare = self.preprocessing
+        if prepare is None or len(prepare.mean) > 3:
+            raise RankcaffeError(f"the net of {self.run.folder} does not take images")
+        if prepare.channel_order is None:
+            raise RankcaffeError(
+                f"{self.run.folder} cannot classify yet, since {ASK_FOR_CHANNEL_ORDER}"
+            )
+        return prepare
 
     @property
     def output(self) -> str:
@@ -90,7 +101,7 @@ def _preprocessing(run: Run, deploy: NetParameter, order: str | None) -> Preproc
         raise RankcaffeError(f"{run.folder} was trained on {images.channel_order}, not {order}")
     transform = source.transform_param
     if transform.mean_file:
-        mean = _centre(_mean_image(run), shape)
+        mean = centre(_mean_image(run), shape)
     else:
         by_channel = np.array(transform.mean_value or [0], np.float32).reshape(-1, 1, 1)
         mean = np.broadcast_to(by_channel, shape)
@@ -128,7 +139,7 @@ def _unrecorded_images(run: Run, net: NetParameter, shape: tuple[int, ...]) -> I
     return Images((shape[0], shape[1], shape[2]), order, decoded_by_caffe=is_list)
 
 
-def _centre(images: NDArray[_Value], shape: tuple[int, ...]) -> NDArray[_Value]:
+def centre(images: NDArray[_Value], shape: tuple[int, ...]) -> NDArray[_Value]:
     height, width = shape[-2:]
     top, left = (images.shape[-2] - height) // 2, (images.shape[-1] - width) // 2
     return images[..., top : top + height, left : left + width]

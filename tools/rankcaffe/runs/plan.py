@@ -144,7 +144,7 @@ def describe(options: Values, names: Iterable[str]) -> str:
             words.append(value)
         elif name == "head":
             words.append(f"{value} head")
-        elif value is not False:
+        elif value is not False and (name, value) != ("validation", 0):  # No share was drawn.
             words.append(name if value is True else f"{name} {value}")
     return ", ".join(words)
 

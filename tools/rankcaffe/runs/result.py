@@ -29,6 +29,10 @@ class Result:
     validation_loss: float | None = None
     test_dropout_rates: dict[str, float] = field(default_factory=dict)  # For `sample_at_test`.
 
+    def __fspath__(self) -> str:
+        """A result stands for its run wherever a run's folder is taken."""
+        return str(self.folder)
+
     def save(self) -> None:
         values = {name: value for name, value in vars(self).items() if name != "folder"}
         write_json(self.folder / RESULT, values)

@@ -17,13 +17,13 @@ from rankcaffe.nets import paths, surgery
 PREDICTIONS = "predictions.npz"
 IGNORED = -1
 
+Means = dict[str, NDArray[np.float32]]  # Of each output, over the samples.
+
 
 class TestLoop(Protocol):
     """`net.score` or `solver.score`."""
 
-    def __call__(
-        self, *, iterations: int | None, after_batch: Callable[[], None]
-    ) -> dict[str, NDArray[np.float32]]: ...
+    def __call__(self, *, iterations: int | None, after_batch: Callable[[], None]) -> Means: ...
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+import os
 import tomllib
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import caffe
+import numpy as np
 
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.options import (
@@ -61,6 +63,21 @@ def read_grid(path: Path) -> Grid:
         return _parse(tomllib.loads(path.read_text("utf-8-sig")), path)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RankcaffeError, caffe.Error) as error:
         raise RankcaffeError(f"{path}: {error}") from error
+
+
+def grid_of(content: Mapping[str, object]) -> Grid:
+    """Take what a sweep file holds. Paths start in the working folder."""
+    return _parse({key: _as_toml(value) for key, value in content.items()}, Path("sweep"))
+
+
+def _as_toml(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _as_toml(each) for key, each in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return list(map(_as_toml, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _parse(content: Values, path: Path) -> Grid:

@@ -1,6 +1,7 @@
 """Validate a sweep, then run the trials that are still to do."""
 
 import dataclasses
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from rankcaffe.runs.plan import AS_WRITTEN, PLAN, Plan, describe
 from rankcaffe.runs.result import Result
 from rankcaffe.runs.run import Run, read_status, require_unused, save_failure
 from rankcaffe.sweeps.executors import DaskExecutor, Executor, LocalExecutor
-from rankcaffe.sweeps.grid import Grid, Point, read_grid
+from rankcaffe.sweeps.grid import Grid, Point, grid_of, read_grid
 from rankcaffe.sweeps.trial import Trial
 from rankcaffe.terminal import note, progress_bar
 from rankcaffe.training import solvers
@@ -39,7 +40,7 @@ class _Checked:
 
 
 def run_sweep(
-    file: PathLike,
+    file: PathLike | Mapping[str, object],
     out: PathLike,
     *,
     jobs: int | None = None,
@@ -47,11 +48,12 @@ def run_sweep(
     device: str = "auto",
     check_only: bool = False,
 ) -> dict[Path, str]:
-    """Run a sweep file's trials in `out`, and return each trial's status by its folder.
+    """Run the trials of a sweep file, or a dict like it, and return their statuses by folder.
 
     Finished and diverged trials are kept; failed and unfinished ones go on from their checkpoints.
     """
-    grid, folder = read_grid(Path(file)), Path(out).absolute()
+    grid = grid_of(file) if isinstance(file, Mapping) else read_grid(Path(file))
+    folder = Path(out).absolute()
     if scheduler and jobs:
         raise RankcaffeError("--jobs is for local trials: a Dask cluster runs one a worker thread")
     executor: Executor = (

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from rankcaffe.data.prepare import find_or_expect_data
+from rankcaffe.data.prepare import Data, as_data_spec, find_or_expect_data
 from rankcaffe.devices import find_gpus
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.nets import prototxt, solver_file
-from rankcaffe.options import DataSpec, PathLike, Recipe, as_data_spec
+from rankcaffe.options import PathLike, Recipe
 from rankcaffe.runs.run import require_no_run
 from rankcaffe.terminal import note
 from rankcaffe.training import preparation
 
 
 def write_prototxt(
-    data: str | DataSpec | None = None,
+    data: Data | None = None,
     recipe: Recipe | None = None,
     *,
     out: PathLike,

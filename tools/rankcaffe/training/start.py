@@ -6,14 +6,14 @@ from pathlib import Path
 from rankcaffe.caffe_log import caffe_log
 from rankcaffe.data.dataset import Dataset
 from rankcaffe.data.pinning import pinned
-from rankcaffe.data.prepare import find_data
+from rankcaffe.data.prepare import Data, as_data_spec, find_data
 from rankcaffe.devices import device_name, find_gpus
 from rankcaffe.environment import info
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import locked
 from rankcaffe.nets import feeding, paths
 from rankcaffe.nets.job import Job
-from rankcaffe.options import DataSpec, PathLike, Recipe, Values, as_data_spec, to_values
+from rankcaffe.options import DataSpec, PathLike, Recipe, Values, to_values
 from rankcaffe.runs import run_data, stored_job
 from rankcaffe.runs.images import describe_images
 from rankcaffe.runs.plan import describe
@@ -28,7 +28,7 @@ _PINNED_DATA = ".data"
 
 
 def train(
-    data: str | DataSpec | None = None,
+    data: Data | None = None,
     recipe: Recipe | None = None,
     *,
     out: PathLike | None = None,
