@@ -54,17 +54,17 @@ struct Candidate {  // The layout of all three cudnnConvolution*AlgoPerf_t.
   int deterministic, math, reserved[3];
 };
 
-// Fastest first: too large, refused, in random order, the one to choose, and a slower one.
+// Fastest first: by tiles, too large, refused, in random order, the one to choose, and a slower one.
 int List(int* count, Candidate* list) {
   const Candidate all[] = {
-      {4, 0, 0, 0, 1}, {5, 3000, 0, 0, 1}, {3, 0, 0, 0, 0}, {2, 0, 0, 0, 1}, {0, 0, 0, 0, 1}};
+      {5, 0, 0, 0, 1}, {3, 0, 0, 0, 1}, {0, 3000, 0, 0, 1}, {0, 0, 0, 0, 0}, {1, 0, 0, 0, 1}, {0, 0, 0, 0, 1}};
   *count = std::copy(std::begin(all), std::end(all), list) - list;
   std::puts("planned");
   return 0;
 }
 
 int Workspace(int algorithm, size_t* bytes) {
-  *bytes = algorithm == 4 ? (8 << 20) + 1 : algorithm << 20;
+  *bytes = algorithm == 3 ? (8 << 20) + 1 : algorithm << 20;
   return 0;
 }
 

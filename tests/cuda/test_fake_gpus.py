@@ -73,7 +73,7 @@ def test_cudnn_convolves_in_full_precision_within_its_workspace(faked, kind):
     lines = output_of(code, faked())
     passes = ("Forward", "BackwardData", "BackwardFilter")
     assert {line for line in lines if "algorithm" in line} == {
-        f"{name} with algorithm 2 in 2 MiB" for name in passes
+        f"{name} with algorithm 1 in 1 MiB" for name in passes
     }
     assert lines.count(f"math {FMA_MATH}") == 2
     assert lines.count("planned") == 2 * len(passes)

@@ -67,3 +67,38 @@ net.forward()
     environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     ended = run_python(code, env=environment)
     assert (ended.stdout.split(), ended.returncode) == (["1", "0"], 0), ended.stderr
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one thread never waits")
+def test_idle_threads_sleep_beside_other_jobs_and_results_stay():
+    code = """
+import caffe, os, subprocess, time
+net = caffe.Net.from_string('''layer { type: "Input" top: "x" input_param { shape { dim: 100000 } } }
+                               layer { type: "ReLU" bottom: "x" top: "y" }''', caffe.TEST)
+net.blobs["x"].data[...] = 3
+
+def sleeps_in(passes):
+    def total():
+        lines = (line for task in team for line in open(f"/proc/self/task/{task}/status"))
+        return sum(int(line.split()[1]) for line in lines if line.startswith("voluntary"))
+    before = total()
+    assert all((net.forward()["y"] == 3).all() for _ in range(passes))
+    return total() - before
+
+net.forward()
+team = os.listdir("/proc/self/task")
+jobs = [subprocess.Popen(["timeout", "60", "sh", "-c", "while :; do :; done"]) for _ in range(4)]
+deadline = time.monotonic() + 30
+slept = False
+while not slept and time.monotonic() < deadline:
+    slept = len(os.listdir("/proc/self/task")) > len(team) and sleeps_in(50) >= 40
+    net.forward()
+for job in jobs:
+    job.terminate()
+print(slept)
+"""
+    unset = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "GOMP_SPINCOUNT")
+    plain = {name: value for name, value in os.environ.items() if name not in unset}
+    two = sorted(os.sched_getaffinity(0))[:2]
+    done = run_python(code, env=plain, preexec_fn=lambda: os.sched_setaffinity(0, two))
+    assert done.stdout.split() == ["True"], done.stderr

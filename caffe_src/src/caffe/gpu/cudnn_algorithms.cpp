@@ -12,6 +12,18 @@ namespace {
 // cuDNN lists each of at most eight algorithms once for each kind of arithmetic.
 constexpr int kMostCandidates = 32;
 
+// The others are Fourier's and Winograd's, whose tiles turn zeros into noise and spread a huge value.
+bool SumsDirectly(cudnnConvolutionFwdAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT;
+}
+bool SumsDirectly(cudnnConvolutionBwdDataAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+}
+bool SumsDirectly(cudnnConvolutionBwdFilterAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 ||
+         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
+}
+
 // `list` ranks cuDNN's candidates, fastest first. The workspace in that list may be for tensor-core
 // arithmetic, so `workspace` asks again, for the descriptor's own.
 template <class Candidate, class List, class Workspace>
@@ -23,7 +35,7 @@ auto Choose(size_t limit, List list, Workspace workspace) {
   for (int rank = 0; rank < count; ++rank) {
     const Candidate& candidate = candidates[rank];
     size_t bytes = 0;
-    if (candidate.status != CUDNN_STATUS_SUCCESS) continue;
+    if (candidate.status != CUDNN_STATUS_SUCCESS || !SumsDirectly(candidate.algo)) continue;
     if (workspace(candidate.algo, &bytes) != CUDNN_STATUS_SUCCESS) continue;
     const std::tuple cost(bytes > limit ? bytes - limit : 0,
                           candidate.determinism != CUDNN_DETERMINISTIC, rank);
