@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import os
 import shutil
 from pathlib import Path
@@ -115,6 +116,18 @@ def test_a_validation_share_is_stratified_unless_the_run_is_of_format_1():
     old = find_data(spec, stratify=False)
     np.testing.assert_array_equal(read_lmdb(old.lmdb("validation"))[1], order // 20)
 
+    result = rankcaffe.train(old, QUICK)
+    stored = json.loads((result.folder / "run.json").read_text())
+    stored["options"]["source"] = "in"
+    del stored["data"]["own_validation"]
+    (result.folder / "run.json").write_text(json.dumps(stored))
+    os.renames(old.folder, "sweep/data/folder-old")
+    assert rankcaffe.evaluate(result, split="validation").accuracy == result.validation_accuracy
+    assert rankcaffe.train(spec, QUICK, out=result.folder, resume_existing=True) == result
+    manifest = Path("sweep/data/folder-old/dataset.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 1}))
+    assert find_data(spec, Path("sweep/data")).digest == old.digest
+
 
 @pytest.mark.parametrize("names", [("training", "testing"), ("seg_train", "Test Set"), None])
 def test_other_ways_to_keep_splits(names):
@@ -169,6 +182,7 @@ def table(row="{path},{label}\n", top=""):
     ("row", "top"),
     [
         ("{path},{label}\n", ""),
+        ("{path},{label},{n}\n,,{n}\n# checked\n", "path,label,weight\n-,-,kg\n"),
         ("{label};{path}\r\n", "\ufeffsep=;\r\nKlasse;Datei\r\n"),
         ('{n},"{path}", {label} ,\n\n', "My photos,,,\n,,,\n,File Name,Class,\n"),
         ("photos\\{label}\\{name}\t{n}\t{label}\r", "Image\tClass id\tLabel\r"),
@@ -198,6 +212,8 @@ def test_a_table_with_splits_and_numbers_for_labels(photos):
         ("photos/gone.png,cat", "line 62: there is no file 'photos/gone.png'"),
         ("in/test/cat/000.png,", "line 62 has no label"),
         ("in/test/cat/000.png,Cat", "line 2 has the label 'cat' and line 62 has 'Cat'"),
+        ("in/test/cat/000.png,\uff43at.", "line 2 has the label 'cat' and line 62"),
+        (",cat", "line 62 has no path"),
         ("./photos/cat/000.png,dog", "lines 2 and 62 give .* different labels"),
         ("in/test/cat/000.png,B\udce4r", "is not UTF-8 text"),
     ],
@@ -206,6 +222,12 @@ def test_a_tables_faults_are_named(photos, more, message):
     Path("t.csv").write_text(table(top="path,label\n") + more, errors="surrogateescape")
     with pytest.raises(RankcaffeError, match=f"^t.csv.*{message}"):
         converted("t.csv")
+
+
+def test_a_first_record_with_another_ending_is_no_header(photos):
+    shutil.copy("in/test/cat/000.png", "scan")
+    Path("t.csv").write_text(table(top="scan,cat\n"))
+    assert sum(converted("t.csv").counts.values()) == 61
 
 
 def test_two_columns_that_could_be_the_label(photos):

@@ -159,3 +159,17 @@ def test_the_page_shows_the_surest_mistakes_with_their_files(cli, flat, own_spli
         embedded = Image.open(io.BytesIO(base64.b64decode(picture)))
         np.testing.assert_array_equal(embedded, Image.open(root / name))
     assert sureness == sorted(sureness, reverse=True)
+
+
+def test_the_page_of_many_classes_lists_them_and_shows_what_the_net_saw():
+    images, labels = synthetic.learnable(225, (1, 16, 16), 45)
+    result = rankcaffe.train((images, labels), Recipe("lenet", epochs=1))
+    scores = rankcaffe.evaluate(result, html="e.html")
+    page = Path("e.html").read_text()
+    assert page.count('<th scope="row" class="text">') == 45
+    shown = re.findall(r'alt="image ([0-9]+)" src="[^,]*,(.*?)"', page)
+    assert len(shown) == round(45 * (1 - scores.accuracy)) > 0
+    tested, _ = synthetic.read_lmdb(Run.open(result).dataset.lmdb("test"))
+    for at, picture in shown:
+        embedded = Image.open(io.BytesIO(base64.b64decode(picture)))
+        np.testing.assert_array_equal(embedded, tested[int(at), 0])

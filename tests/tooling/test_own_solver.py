@@ -329,6 +329,14 @@ def test_image_lists(tmp_path, case):
         assert assert_all_agree("run", files)["channel_order"] == "BGR"
     assert rankcaffe.evaluate("run").outputs == result.test_outputs
     assert rankcaffe.evaluate("run", source="train.txt").samples == 30
+    in_memory, on_disk = rankcaffe.predict("run", [Image.open(files[0]), files[0]])
+    assert in_memory.probabilities == pytest.approx(on_disk.probabilities)
+    scores = rankcaffe.evaluate("run", html="page.html")
+    assert Path("page.html").read_text().count('"file">') == round(9 * (1 - scores.accuracy)) > 0
+    assert '"file">image' not in Path("page.html").read_text()
+    for number, name in enumerate(("cat", "dog", "owl")):
+        shutil.copytree(f"in/test/{name}", f"numbered/{number}")
+    assert rankcaffe.evaluate("run", source="numbered").outputs == pytest.approx(scores.outputs)
 
 
 @pytest.mark.parametrize("data", ["database", "list"])

@@ -60,6 +60,10 @@ def test_stereo_pairs_and_a_model_with_nothing_to_sample(tmp_path):
         Image.fromarray(view).save(name)
     (prediction,) = rankcaffe.predict("run", ["left.png", "right.png"])
     assert (labels[4], prediction.label) == (3, "truck")
+    for pairs in (images[4], images[4:5], images[4:5].transpose(0, 2, 3, 1)):
+        assert [each.probabilities for each in rankcaffe.predict("run", pairs)] == [
+            prediction.probabilities
+        ]
     with pytest.raises(RankcaffeError, match="stereo pairs"):
         rankcaffe.predict("run", ["left.png"])
     with pytest.raises(RankcaffeError, match="no random masks"):

@@ -85,22 +85,17 @@ def _find(base: Path, name: str) -> Path | None:
 
 
 def _listing(table: Path, rows: list[_Row]) -> Listing:
-    first = next((at for at, row in enumerate(rows) if row.image_columns()), None)
-    if first is None:
-        raise _TableError("no cell is the path of an image, such as cats/1.jpg")
-    header = rows[first - 1] if first else _Row(0, [])
-    records = [
-        row
-        for row in rows[first:]
-        if row.cells != header.cells and (row.image_columns() or row.cells[0][:1] != "#")
-    ]
+    header, records = _header_and_records(table, rows)
     path_at, label_at, split_at = _columns(header, records)
+    records = [row for row in records if row.cell(path_at) or row.cell(label_at)]
     bases = _bases(table)
     base = next((each for each in bases if _find(each, records[0].cell(path_at))), bases[0])
     entries: dict[str, tuple[Path, str, str, int]] = {}  # By real path.
     spellings: dict[str, tuple[str, int]] = {}
     for row in records:
         path = _find(base, row.cell(path_at))
+        if not row.cell(path_at):
+            raise _TableError(f"line {row.line} has no path")
         if path is None:
             raise _TableError(
                 f"line {row.line}: there is no file {row.cell(path_at)!r} in {base.absolute()}"
@@ -118,9 +113,25 @@ def _listing(table: Path, rows: list[_Row]) -> Listing:
     return listing
 
 
+def _header_and_records(table: Path, rows: list[_Row]) -> tuple[_Row, list[_Row]]:
+    """Titles, units and comments may lie around the header, which may be missing."""
+    first = next((at for at, row in enumerate(rows) if row.image_columns()), None)
+    if first is None:
+        raise _TableError("no cell is the path of an image, such as cats/1.jpg")
+    column = rows[first].image_columns()[0]
+    # A file with another ending is a record too, and no title.
+    while first and any(_find(base, rows[first - 1].cell(column)) for base in _bases(table)):
+        first -= 1
+    titles = [_Row(0, []), *rows[:first]]
+    named = [row for row in titles if _headed(row, list(range(len(row.cells))), _LABEL_WORDS)]
+    header = ([row for row in named if row.cell(column) and any(row.cells[1:])] or titles)[-1]
+    rest = (row for row in rows[first:] if row.cells != header.cells)
+    return header, [row for row in rest if row.image_columns() or row.cells[0][:1] != "#"]
+
+
 def _columns(header: _Row, records: list[_Row]) -> tuple[int, int, int | None]:
     """Return the columns of the path, the label and the split."""
-    paths = records[0].image_columns()
+    paths = next(filter(None, map(_Row.image_columns, records)))
     filled = sorted({at for row in records for at, cell in enumerate(row.cells) if cell})
     others = [at for at in filled if at not in paths]
     # Spreadsheets and pandas number their rows in a column without a heading.
@@ -169,8 +180,10 @@ def _label(row: _Row, column: int, spellings: dict[str, tuple[str, int]]) -> str
         raise _TableError(f"line {row.line} has no label")
     if whole := re.fullmatch(r"(-?[0-9]+)[.,]00?", label):  # A number cell's format.
         label = whole[1]
+    plain = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", label)))
+    plain = plain.replace(" ", "").rstrip(".")
     # A and a are two classes of a set of letters.
-    other, line = spellings.setdefault(label.lower() if label[1:] else label, (label, row.line))
+    other, line = spellings.setdefault(plain.lower() if plain[1:] else plain, (label, row.line))
     if other != label:
         raise _TableError(
             f"line {line} has the label {other!r} and line {row.line} has {label!r}: "

@@ -11,7 +11,7 @@ import platformdirs
 from rankcaffe.data import catalogue, own_images
 from rankcaffe.data.arrays import Arrays, LabelledArrays
 from rankcaffe.data.convert import convert
-from rankcaffe.data.dataset import DATA_FORMAT, PARTS, Dataset, is_converted
+from rankcaffe.data.dataset import DATA_FORMAT, MANIFEST, PARTS, Dataset, is_converted
 from rankcaffe.data.depth import PixelRange
 from rankcaffe.data.download import download
 from rankcaffe.data.pinning import pinned
@@ -20,7 +20,7 @@ from rankcaffe.data.records import Contents
 from rankcaffe.data.sources import MissingFilesError, is_archive, unpacked
 from rankcaffe.data.splits import VALIDATION_SHARE, held_out_count
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.files import short_hash
+from rankcaffe.files import read_versioned, short_hash
 from rankcaffe.options import DATASETS, DataSpec, PathLike, to_values
 from rankcaffe.terminal import note
 
@@ -80,6 +80,9 @@ def find_data(
     located, found = _locate(spec, pixel_range)
     if isinstance(found, Dataset) and located == DataSpec(**found.options, source=spec.source):
         return _announced(found, spec)
+    # A sweep keeps its own cache, and goes on with the draw that it began with.
+    manifests = cache.glob(f"*/{MANIFEST}") if cache else ()
+    stratify = stratify and all(read_versioned(each, DATA_FORMAT)[0] > 1 for each in manifests)
     key = short_hash([DATA_FORMAT, to_values(located), pixel_range, stratify, _stamp(found)])
     folder = (cache or _cache_folder() / "data") / f"{spec.dataset}-{key}"
     _convert_once(located, found, pixel_range, folder, stratify)

@@ -39,7 +39,7 @@ class ScoredData:
 
     def choose(self, source: Path | None, split: str | None) -> None:
         run, self.split = self._run, split or "test"
-        self.description = f"the {self.split} split of {source or 'the data that it was given'}"
+        self.description = f"the {self.split} split of " + str(source or "the run's own data")
         if source is None and run.data_folder:
             self._feed(run_data.original_dataset(run))
         elif source is None:

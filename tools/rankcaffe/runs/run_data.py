@@ -21,7 +21,7 @@ def original_dataset(run: Run, source: Path | None = None) -> Dataset:
     in_place = source is None and is_converted(recorded.folder)
     if in_place and Dataset.open(recorded.folder).digest == recorded.digest:
         return recorded
-    dataset = dataset_like(run, source) if source else _converted(run, _spec(run))
+    dataset = dataset_like(run, source) if source else converted_for(run, _spec(run))
     require_same(run, dataset.digest, run.data_digest)
     return dataset
 
@@ -32,7 +32,7 @@ def dataset_like(run: Run, source: Path) -> Dataset:
     assert recorded
     _, height, width = recorded.shape
     side = height if spec.dataset == "folder" and height == width else spec.size
-    dataset = _converted(run, dataclasses.replace(spec, source=source, size=side), recorded)
+    dataset = converted_for(run, dataclasses.replace(spec, source=source, size=side), recorded)
     for name in ("shape", "classes"):
         if getattr(dataset, name) != getattr(recorded, name):
             raise RankcaffeError(
@@ -42,7 +42,8 @@ def dataset_like(run: Run, source: Path) -> Dataset:
     return dataset
 
 
-def _converted(run: Run, spec: DataSpec, scaled_like: Dataset | None = None) -> Dataset:
+def converted_for(run: Run, spec: DataSpec, scaled_like: Dataset | None = None) -> Dataset:
+    """Find data whose splits are drawn as the run's were."""
     is_format_1 = "own_validation" not in (run.data or {})
     pixel_range = scaled_like.pixel_range if scaled_like else None
     return find_data(spec, pixel_range=pixel_range, stratify=not is_format_1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from rankcaffe.caffe_log import caffe_log
 from rankcaffe.data.dataset import Dataset
 from rankcaffe.data.pinning import pinned
-from rankcaffe.data.prepare import Data, as_data_spec, find_data
+from rankcaffe.data.prepare import Data, as_data_spec
 from rankcaffe.devices import device_name, find_gpus
 from rankcaffe.environment import info
 from rankcaffe.errors import RankcaffeError
@@ -74,7 +74,7 @@ def start(
     elif out:
         require_unused(Path(out))
     if existing and spec and not recipe.solver:
-        dataset = find_data(spec)
+        dataset = run_data.converted_for(existing, spec)
         run_data.require_same(existing, dataset.digest, existing.data_digest)
         return _continue(existing, existing.job(), dataset, gpus)
 
