@@ -74,6 +74,15 @@ def test_arrays_on_another_scale_are_refused(animals):
         rankcaffe.predict(animals[0], np.linspace(-1, 1, 400).reshape(20, 20))
 
 
+def test_a_model_of_floats_takes_floats_like_them_and_bytes():
+    images, labels = synthetic.learnable(30, (1, 16, 16), 3)
+    result = rankcaffe.train((images / 255, labels), Recipe("lenet", epochs=1))
+    assert rankcaffe.predict(result, images / 255) == rankcaffe.predict(result, images)
+    for other in (images * 1.0, (images - images.mean()) / images.std()):
+        with pytest.raises(RankcaffeError, match="the model takes 0 to 1"):
+            rankcaffe.predict(result, other)
+
+
 def test_an_unreadable_file_is_reported_and_the_rest_go_on(cli, flat):
     shutil.copytree(flat[1] / NASTY[0], "=new/deep")
     Path("=new/cut.png").write_bytes(next(Path("=new/deep").iterdir()).read_bytes()[:200])
@@ -105,8 +114,9 @@ def test_eval_takes_labelled_images_in_any_form(animals):
     own, paths = rankcaffe.evaluate(run), sorted(test.glob("*/*"))
     shutil.copytree(test, "only/test")
     Path("t.csv").write_text("".join(f"{path},{path.parent.name.upper()}\n" for path in paths))
-    np.savez("a.npz", [np.asarray(Image.open(p)) for p in paths], [p.parent.name for p in paths])
-    for source in (test, "only", "t.csv", "a.npz", shutil.make_archive("z", "zip", test)):
+    arrays = [np.asarray(Image.open(p)) for p in paths], [p.parent.name for p in paths]
+    np.savez("a.npz", *arrays)
+    for source in (test, "only", "t.csv", "a.npz", arrays, shutil.make_archive("z", "zip", test)):
         assert rankcaffe.evaluate(run, source=source) == own
     Path("only/test").rename("only/val")
     assert rankcaffe.evaluate(run, source="only").split == "validation"

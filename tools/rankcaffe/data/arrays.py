@@ -42,7 +42,7 @@ class LabelledArrays:
 
     def __init__(self, arrays: Arrays | Path) -> None:
         self._origin = arrays if isinstance(arrays, Path) else _by_name(arrays)
-        self.name = str(arrays) if isinstance(arrays, Path) else "the arrays"
+        self.name = str(arrays) if isinstance(arrays, Path) else "the data"
         self._keys = self._find_keys()
         values = {
             split: self._label_values(key)

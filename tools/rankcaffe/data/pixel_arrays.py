@@ -13,7 +13,8 @@ ImageArray = NDArray[np.generic]  # (count, height, width, channels), in any typ
 
 CHANNEL_COUNTS = (1, 3, 4)  # Grey, RGB and RGBA.
 BYTE_RANGE = PixelRange(0, 256)
-_FAR_BEYOND = 16
+# An array is on another scale if this share of its values lies this far outside the model's.
+_STRAY_SHARE, _MARGIN = 0.05, 0.25
 
 
 def as_numbers(images: ArrayLike, name: str) -> NDArray[np.generic]:
@@ -49,9 +50,13 @@ def range_for_model(images: ImageArray, trained: PixelRange | None, name: str) -
     if images.dtype == np.uint8:
         return BYTE_RANGE
     low, high = float(images.min()), float(images.max())
-    if trained and abs(images.mean()) <= _FAR_BEYOND * max(map(abs, trained)):
-        return trained
-    if not trained and low >= 0:
+    if trained:
+        margin = _MARGIN * (trained.white - trained.black)
+        darkest, brightest = trained.black - margin, trained.white + margin
+        strays = np.less(images, darkest) | np.greater(images, brightest)
+        if np.count_nonzero(strays) < _STRAY_SHARE * images.size:
+            return trained
+    elif low >= 0:
         if high <= 1 and images.dtype.kind in "bf":
             return PixelRange(0, 1)
         if high < 256:

@@ -1,5 +1,6 @@
 """Score a finished run."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import caffe
 from caffe.proto.caffe_pb2 import NetParameter
 
 from rankcaffe.caffe_log import caffe_log
+from rankcaffe.data.arrays import Arrays
 from rankcaffe.devices import activate, find_gpus
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.nets import surgery
@@ -38,7 +40,7 @@ def evaluate(
     folder: PathLike,
     *,
     split: str | None = None,
-    source: PathLike | None = None,
+    source: PathLike | Arrays | None = None,
     device: str = "auto",
     html: PathLike | None = None,
     channel_order: str | None = None,
@@ -54,7 +56,9 @@ def evaluate(
     with ExitStack() as stack:
         stack.enter_context(caffe_log())
         data = ScoredData(run, channel_order, stack)
-        data.choose(Path(source).expanduser() if source else None, split)
+        data.choose(
+            Path(source).expanduser() if isinstance(source, str | os.PathLike) else source, split
+        )
         definition = scoring.for_scoring(data.net)
         net, confidences = _trained_net(run, data.job, definition), Confidences(definition)
 

@@ -1,16 +1,16 @@
 """Score a run on any labelled images: a folder, an archive, a CSV file or an .npz file."""
 
-import contextlib
 import re
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from rankcaffe.data.arrays import LabelledArrays, is_npz
+from rankcaffe.data.arrays import Arrays, LabelledArrays, is_npz
 from rankcaffe.data.databases import write_lmdb
 from rankcaffe.data.dataset import Dataset
 from rankcaffe.data.layouts import UNSPLIT
@@ -31,7 +31,7 @@ _PREFERENCE = ("test", UNSPLIT, "validation", "train")
 
 @dataclass(frozen=True)
 class Labelled:
-    source: Path
+    name: str
     splits: dict[str, list[tuple[View, str]]]  # Each image, with the name of its class.
     root: Path  # Where its files lie: an archive's are elsewhere.
 
@@ -43,28 +43,34 @@ class Labelled:
         return next(split for split in _PREFERENCE if split in self.splits)
 
 
-@contextlib.contextmanager
-def opened(source: Path, classes: Sequence[str], prepare: Preprocessing) -> Iterator[Labelled]:
+@contextmanager
+def opened(
+    source: Path | Arrays, classes: Sequence[str], prepare: Preprocessing
+) -> Iterator[Labelled]:
+    if not isinstance(source, Path) or is_npz(source):
+        yield _of_arrays(LabelledArrays(source), prepare)
+        return
     if not source.exists():
         raise RankcaffeError(f"the source {source} does not exist")
+    scratch = Path(tempfile.gettempdir())
+    with unpacked(source, scratch) if is_archive(source) else nullcontext(source) as root:
+        splits: dict[str, list[tuple[View, str]]] = {
+            split: [(path, name) for name in by_class for path in by_class[name]]
+            for split, by_class in list_images(root, classes).items()
+        }
+        yield Labelled(str(source), splits, root if root.is_dir() else root.parent)
+
+
+def _of_arrays(arrays: LabelledArrays, prepare: Preprocessing) -> Labelled:
     splits: dict[str, list[tuple[View, str]]] = {}
-    with contextlib.ExitStack() as stack:
-        root = source
-        if is_archive(source):
-            root = stack.enter_context(unpacked(source, Path(tempfile.gettempdir())))
-        if is_npz(source):
-            arrays = LabelledArrays(source)
-            for split, labels in arrays.labels.items():
-                images = arrays.images(split)
-                scale = range_for_model(images, prepare.pixel_range, arrays.name)
-                splits[split] = [
-                    (ArrayImage(image, scale), arrays.classes[label])
-                    for image, label in zip(images, labels, strict=True)
-                ]
-        else:
-            for split, by_class in list_images(root, classes).items():
-                splits[split] = [(path, name) for name in by_class for path in by_class[name]]
-        yield Labelled(source, splits, root)
+    for split, labels in arrays.labels.items():
+        images = arrays.images(split)
+        scale = range_for_model(images, prepare.pixel_range, arrays.name)
+        splits[split] = [
+            (ArrayImage(image, scale), arrays.classes[label])
+            for image, label in zip(images, labels, strict=True)
+        ]
+    return Labelled(arrays.name, splits, Path())
 
 
 def write_database(
@@ -72,12 +78,12 @@ def write_database(
 ) -> None:
     """Write the split in its order, with the run's labels, as `predict` reads each image."""
     entries = images.splits[split]
-    labels = _labels({name for _, name in entries}, run, classes, images.source)
+    labels = _labels({name for _, name in entries}, run, classes, images.name)
     shape = prepare.image_shape or prepare.mean.shape
     checksums: list[tuple[int, int]] = []
 
     def chunks() -> Iterator[Chunk]:
-        with progress_bar(f"reading {images.source.name}", len(entries)) as bar:
+        with progress_bar(f"reading {images.name}", len(entries)) as bar:
             for start in range(0, len(entries), _CHUNK_IMAGES):
                 block = entries[start : start + _CHUNK_IMAGES]
                 pixels = np.stack(
@@ -92,7 +98,7 @@ def write_database(
         note(f"{run.folder.name} was trained on {known:,} of these {len(entries):,} images")
 
 
-def _labels(names: Iterable[str], run: Run, classes: list[str], source: Path) -> dict[str, int]:
+def _labels(names: Iterable[str], run: Run, classes: list[str], source: str) -> dict[str, int]:
     """A folder cannot be called T-shirt/top, and a published set's classes have numbers too."""
     labels = {name: at for at, name in enumerate(classes)}
     alike: dict[str, set[int]] = {}
@@ -121,7 +127,7 @@ def _checksum(pixels: Pixels) -> tuple[int, int]:
 
 def _trained_on(run: Run, checksums: list[tuple[int, int]]) -> int:
     """Return 0 too if the run's converted data is no longer at hand."""
-    with contextlib.suppress(RankcaffeError):
+    with suppress(RankcaffeError):
         if run.data_folder and (data := Dataset.open(Path(run.data_folder))):
             chunks = data.chunks("train") if data.digest == run.data_digest else ()
             seen = {_checksum(image) for chunk in chunks for image in chunk.images}
@@ -141,7 +147,7 @@ def files_of(
     with progress_bar("finding the mistakes' files", len(entries)) as bar:
         for path, name in entries:
             if isinstance(path, Path) and any(missing.get(name, {}).values()):
-                with contextlib.suppress(RankcaffeError):
+                with suppress(RankcaffeError):
                     if positions := missing[name].get(read_pixels([path], prepare).tobytes()):
                         found[positions.pop()] = path
             bar.advance()

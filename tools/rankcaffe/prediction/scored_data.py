@@ -7,7 +7,7 @@ from pathlib import Path
 
 from caffe.proto.caffe_pb2 import DataParameter, NetParameter
 
-from rankcaffe.data.arrays import is_npz
+from rankcaffe.data.arrays import Arrays, is_npz
 from rankcaffe.data.dataset import Dataset, is_converted
 from rankcaffe.data.label_table import is_table
 from rankcaffe.data.layouts import UNSPLIT
@@ -37,13 +37,16 @@ class ScoredData:
         self._images: labelled.Labelled | None = None
         self._in_order: list[object] | None = None  # The images, if the net reads them as listed.
 
-    def choose(self, source: Path | None, split: str | None) -> None:
+    def choose(self, source: Path | Arrays | None, split: str | None) -> None:
         run, self.split = self._run, split or "test"
-        self.description = f"the {self.split} split of " + str(source or "the run's own data")
+        name = source if isinstance(source, Path) else "the run's own data"
+        self.description = f"the {self.split} split of {name}"
         if source is None and run.data_folder:
             self._feed(run_data.original_dataset(run))
         elif source is None:
             _read_own_split(run, self.job, self.net, self.split)
+        elif not isinstance(source, Path):
+            self._feed_images(source, split)
         elif _is_of_its_kind(self.net, source):
             self.net, self.description = _reading(self.job, source).inference_net(), str(source)
         elif is_converted(source):
@@ -87,7 +90,6 @@ class ScoredData:
                     assert prepare
                     files = labelled.files_of(images, self.split, wanted, prepare)
         root = self._images.root if self._images else Path()
-        root = root if root.is_dir() else root.parent
         return {
             at: (file, str(file.relative_to(root) if file.is_relative_to(root) else file))
             for at, file in files.items()
@@ -126,42 +128,42 @@ class ScoredData:
                 raise RankcaffeError(f"{missing}; and {error}") from error
             self._feed_images(source, split)
 
-    def _open(self, source: Path) -> labelled.Labelled:
+    def _open(self, source: Path | Arrays) -> labelled.Labelled:
         prepare = self._model.image_preprocessing()
         if len(prepare.mean) == 2:
-            raise RankcaffeError(f"{source} holds no stereo pairs, which this model takes")
+            raise RankcaffeError("this model takes stereo pairs, and the source holds none")
         self._images = self._stack.enter_context(labelled.opened(source, self._classes, prepare))
         return self._images
 
-    def _feed_images(self, source: Path, split: str | None) -> None:
+    def _feed_images(self, source: Path | Arrays, split: str | None) -> None:
         images = self._images or self._open(source)
-        if own := self._as_the_runs_own(images):
+        if isinstance(source, Path) and (own := self._as_the_runs_own(source, images.count)):
             if self.split not in images.splits:
                 note(
                     f"{source} is the run's own data: scoring the {self.split} split drawn from it"
                 )
             return self._feed(own)
         if split and not images.splits.keys() & {split, UNSPLIT}:
-            if not self._run.dataset or "train" not in images.splits:
-                raise RankcaffeError(f"{source} has no {split} split")
+            if not (self._run.dataset and "train" in images.splits and isinstance(source, Path)):
+                raise RankcaffeError(f"{images.name} has no {split} split")
             return self._feed(run_data.dataset_like(self._run, source))
         chosen = split if split and split in images.splits else images.best_split()
         if chosen == UNSPLIT:
-            self.description = f"all those of {source}"
+            self.description = f"all those of {images.name}"
         else:
-            self.split, self.description = chosen, f"the {chosen} split of {source}"
+            self.split, self.description = chosen, f"the {chosen} split of {images.name}"
         folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
         prepare = self._model.image_preprocessing()
         labelled.write_database(folder, images, chosen, self._run, self._classes, prepare)
         self._in_order = [view for view, _ in images.splits[chosen]]
         return feeding.feed(self.net, folder)
 
-    def _as_the_runs_own(self, images: labelled.Labelled) -> Dataset | None:
+    def _as_the_runs_own(self, source: Path, count: int) -> Dataset | None:
         """The run's data may have moved. All its images would then include the training ones."""
         recorded = self._run.dataset
-        if recorded and recorded.name == "folder" and images.count == sum(recorded.counts.values()):
+        if recorded and recorded.name == "folder" and count == sum(recorded.counts.values()):
             with suppress(RankcaffeError):
-                return run_data.original_dataset(self._run, images.source)
+                return run_data.original_dataset(self._run, source)
         return None
 
 

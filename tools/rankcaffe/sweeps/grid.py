@@ -67,12 +67,12 @@ def read_grid(path: Path) -> Grid:
 
 def grid_of(content: Mapping[str, object]) -> Grid:
     """Take what a sweep file holds. Paths start in the working folder."""
-    return _parse({key: _as_toml(value) for key, value in content.items()}, Path("sweep"))
+    return _parse({str(key): _as_toml(value) for key, value in content.items()}, Path("sweep"))
 
 
 def _as_toml(value: object) -> object:
     if isinstance(value, Mapping):
-        return {key: _as_toml(each) for key, each in value.items()}
+        return {str(key): _as_toml(each) for key, each in value.items()}
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple | range):
