@@ -65,7 +65,7 @@ def _case(work: Work, speedup: float | None, headline: bool = False) -> Case:
     return Case(str(work), partial(_race, work, headline), targets, headline=headline)
 
 
-def _peers(work: Work, headline: bool) -> dict[str, Peer]:
+def peer_forms(work: Work, headline: bool) -> dict[str, Peer]:
     method, kernel, stride, pad = work.method, work.kernel, work.stride, work.pad
     plain, last = torch.contiguous_format, torch.channels_last
     if method in ("MAX", "AVE"):
@@ -137,7 +137,7 @@ def _race(work: Work, headline: bool) -> Race:
         return step
 
     contenders = {"rankcaffe": ours} | {
-        name: theirs(p) for name, p in _peers(work, headline).items()
+        name: theirs(p) for name, p in peer_forms(work, headline).items()
     }
 
     def check() -> None:

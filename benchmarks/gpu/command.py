@@ -62,10 +62,10 @@ def _sanitize(sanitizer: str, library: Library, seed: int) -> list[str]:
 
 def _run(folder: Path, rehearse: bool, seed: int) -> list[str]:
     """Return what fell short."""
-    library = Library(folder, "cpu" if rehearse else "cuda")
     compiler, sanitizer = (list(SIMULATOR), "") if rehearse else _device_tools()
     announce("Compiling the kernels")
     compile_kernels(compiler, folder)
+    library = Library(folder, "cpu" if rehearse else "cuda")
     announce("Checking against the reference")
     print(f"right: {correctness.check_all(library, 1 if rehearse else 4, seed)}", flush=True)
     faults = []

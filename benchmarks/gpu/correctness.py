@@ -8,6 +8,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from benchmarks.gpu.library import GpuPerNodeDrop, Library, dense_arrays
+from benchmarks.gpu.modules import check_modules
 from benchmarks.harness import WrongResult, check_close
 from rankcaffe.reference import dropout as reference
 from rankcaffe.reference.pooling import METHODS
@@ -56,10 +57,11 @@ def _random_dropout(library: Library, random: Generator, case: int, dtype: type)
     ours = GpuPerNodeDrop(library, rate, stir, arrays, keep=bool(random.integers(2)))
     ours.step()
     mask = reference.per_node_mask(KEY, rate, stir, (samples, units, inputs))
-    dx, dweights, _ = reference.per_node_drop_gradients(x, weights, mask, dy)
+    dx, dweights, dbias = reference.per_node_drop_gradients(x, weights, mask, dy)
     check_close(f"{what}: y", ours.y.cpu(), reference.per_node_drop(x, weights, bias, mask))
     check_close(f"{what}: dx", ours.dx.cpu(), dx)
     check_close(f"{what}: dweights", ours.dweights.cpu(), dweights)
+    check_close(f"{what}: dbias", ours.dbias.cpu(), dbias)
     dropped = x * reference.dropout_mask(KEY, rate, x.shape)
     check_close(f"Dropout {rate} on {x.shape}", library.dropout(rate, x), dropped, 1e-6)
 
@@ -73,4 +75,5 @@ def check_all(library: Library, rounds: int, seed: int) -> str:
         _random_pooling(library, choose, case, dtype)
         if case % 8 == 0:
             _random_dropout(library, random, case // 8, dtype)
-    return f"{cases} pooling and {cases // 8} dropout cases, seed {seed}"
+    modules = check_modules(library.device)
+    return f"{cases} pooling and {cases // 8} dropout cases, {modules} modules, seed {seed}"

@@ -1,9 +1,8 @@
-"""Builds the C interfaces that the simulated-grid tests use, and calls them on PyTorch's memory."""
+"""Builds the kernels for rankcaffe.torch's binding, and calls it on arrays that are made once."""
 
 import math
+import subprocess
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,27 +13,31 @@ from torch import Tensor
 from devtools.project import SetupError
 from rankcaffe.reference.dropout import Stir
 from rankcaffe.reference.pooling import Pooling
-from support.gpu.dropout import Problem, row_words
-from support.gpu.kernels import Kernels, build
+from rankcaffe.torch.binding import BY_DEVICE, DenseCall
+from support.gpu.kernels import PARTS, GpuKernels, build
 from support.gpu.pooling import GpuPooling
+from support.gpu.simulation import simulated_stream
 from support.pooling_cases import KEY, Floats
 
 
 def compile_kernels(compiler: Sequence[str], folder: Path) -> None:
-    with ThreadPoolExecutor() as pool:
-        names = ("pooling", "dropout")
-        builds = [pool.submit(build, compiler, name, folder / f"{name}.so") for name in names]
-    if any(each.exception() for each in builds):
-        raise SetupError("the kernels do not compile")
+    try:
+        build(compiler, list(PARTS), folder / "kernels.so")
+    except subprocess.CalledProcessError:
+        raise SetupError("the kernels do not compile") from None
 
 
-@dataclass(frozen=True)
+def _current_stream() -> int:
+    return int(torch.cuda.current_stream().cuda_stream)
+
+
 class Library:
-    folder: Path
-    device: str
+    """From here on, the modules of rankcaffe.torch run these kernels on `device`."""
 
-    def kernels(self, feature: str) -> Kernels:
-        return Kernels(self.folder / f"{feature}.so")
+    def __init__(self, folder: Path, device: str) -> None:
+        self.folder, self.device = folder, device
+        stream = _current_stream if device == "cuda" else simulated_stream
+        self.kernels = BY_DEVICE[device] = GpuKernels(folder / "kernels.so", stream)
 
     def upload(self, array: NDArray[np.generic]) -> Tensor:
         return torch.tensor(array, device=self.device)
@@ -47,12 +50,11 @@ class Library:
             torch.cuda.synchronize()
 
     def pooling(self, pooling: Pooling, x: Floats, train: bool) -> GpuPooling[Tensor]:
-        return GpuPooling(self.kernels("pooling"), self.upload, pooling, x, train, KEY)
+        return GpuPooling(self.kernels, self.upload, pooling, x, train, KEY)
 
     def dropout(self, rate: float, x: Floats) -> Tensor:
-        y, problem = self.unwritten(x), Problem(KEY, rate, False, x.dtype == np.float64)
-        source = self.upload(x)
-        self.kernels("dropout").call("dropout", problem, x.size, source, y)
+        source, y = self.upload(x), self.unwritten(x)
+        self.kernels.run("dropout", x.dtype == np.float64, KEY, rate, x.size, source, y)
         return y.cpu()
 
 
@@ -62,21 +64,24 @@ class GpuPerNodeDrop:
     def __init__(
         self, library: Library, rate: float, stir: Stir, arrays: list[Floats], keep: bool
     ) -> None:
-        x, weights, _, dy = arrays
+        x, weights, bias, dy = arrays
         samples, steps, inputs = x.shape
         groups = math.ceil(len(weights) / 32) if keep and stir == "DROP" else 0
-        self._kept = library.upload(np.zeros((groups, samples, row_words(inputs)), "i4"))
+        words = library.kernels.row_words(inputs)
+        self._kept = library.upload(np.zeros((groups, samples, words), "i4"))
         kind = (stir == "GAUSSIAN", x.dtype == np.float64)
         shape = (samples, steps, len(weights), inputs)
-        self._problem = Problem(KEY, rate, *kind, *shape, self._kept.data_ptr(), groups)
-        self._call = library.kernels("dropout").call
+        self._call = DenseCall(KEY, rate, *kind, *shape, self._kept.data_ptr(), groups)
+        self._run = library.kernels.run
         self.x, self.weights, self.bias, self.dy = map(library.upload, arrays)
         self.y, self.dx = library.unwritten(dy), library.unwritten(x)
         self.dweights = library.upload(np.zeros_like(weights))
+        self.dbias = library.upload(np.zeros_like(bias))
 
     def step(self) -> None:
-        self._call("forward", self._problem, self.x, self.weights, self.bias, self.y)
-        self._call("backward", self._problem, self.x, self.weights, self.dy, self.dx, self.dweights)
+        layer = self._call, self.x, self.weights
+        self._run("dense_forward", *layer, self.bias, self.y)
+        self._run("dense_backward", *layer, self.dy, self.dx, self.dweights, self.dbias)
 
 
 def dense_arrays(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from rankcaffe.reference import dropout as reference
+from rankcaffe.torch.binding import DenseCall
 from support.dropout_nets import assert_close
-from support.gpu.dropout import Problem, row_words
 from support.gpu.kernels import address
 from support.gpu.simulation import fenced, in_both_orders, simulated
 
@@ -40,7 +40,7 @@ def test_dropout_in_place(kernels, dtype, count):
 
     def run():
         y = fenced(x, dtype)
-        kernels.call("dropout", Problem(KEY, 0.3, False, dtype == np.float64), count, y, y)
+        kernels.run("dropout", dtype == np.float64, KEY, 0.3, count, y, y)
         return [y]
 
     (y,) = in_both_orders(kernels, run)
@@ -51,13 +51,13 @@ def test_dropout_in_place(kernels, dtype, count):
 @pytest.mark.parametrize("stir", STIRS)
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 64, 130), (2, 75, 9)])
 def test_apply_mask(kernels, dtype, stir, shape):
-    problem = Problem(KEY, 0.3, stir == "GAUSSIAN", dtype == np.float64, shape[0], 1, *shape[1:])
+    problem = DenseCall(KEY, 0.3, stir == "GAUSSIAN", dtype == np.float64, shape[0], 1, *shape[1:])
     x, before = normals(dtype, shape, shape)
 
     def run():
         mask, total = unwritten(shape, dtype), fenced(before, dtype)
-        kernels.call("apply_mask", problem, False, None, mask)
-        kernels.call("apply_mask", problem, True, x, total)
+        kernels.run("apply_mask", problem, False, None, mask)
+        kernels.run("apply_mask", problem, True, x, total)
         return mask, total
 
     mask, total = in_both_orders(kernels, run)
@@ -85,30 +85,38 @@ def test_products(kernels, dtype, stir, shape, kept_share, has_bias):
     groups = int(math.ceil(units / 32) * kept_share) if stir == "DROP" else 0
 
     def run():
-        kept = fenced(np.zeros((groups, samples, row_words(inputs))), np.uint32)
+        kept = fenced(np.zeros((groups, samples, kernels.row_words(inputs))), np.uint32)
         kind = (stir == "GAUSSIAN", dtype == np.float64)
-        problem = Problem(KEY, 0.3, *kind, *shape, address(kept), groups)
+        problem = DenseCall(KEY, 0.3, *kind, *shape, address(kept), groups)
         y, dx = unwritten(dy.shape, dtype), unwritten(x.shape, dtype)
-        dweights = fenced(before, dtype)
-        kernels.call("forward", problem, x, weights, bias if has_bias else None, y)
-        kernels.call("backward", problem, x, weights, dy, dx, None)
-        kernels.call("backward", problem, x, weights, dy, None, dweights)
-        return y, dx, dweights
+        dweights, dbias = fenced(before, dtype), fenced(bias, dtype)
+        kernels.run("dense_forward", problem, x, weights, bias if has_bias else None, y)
+        kernels.run("dense_backward", problem, x, weights, dy, dx, None, None)
+        kernels.run("dense_backward", problem, x, weights, dy, None, dweights, dbias)
+        return y, dx, dweights, dbias
 
-    y, dx, dweights = in_both_orders(kernels, run)
+    y, dx, dweights, dbias = in_both_orders(kernels, run)
     mask = reference.per_node_mask(KEY, 0.3, stir, (samples, units, inputs))
     expected_dx, expected_dweights, _ = reference.per_node_drop_gradients(x, weights, mask, dy)
     tolerance = 1e-12 if (stir, dtype) == ("DROP", np.float64) else 1e-5
     assert_close(y, reference.per_node_drop(x, weights, bias * has_bias, mask), tolerance)
     assert_close(dx, expected_dx, tolerance)
     assert_close(dweights, before + expected_dweights, tolerance)
+    assert_close(dbias, bias + dy.sum((0, 1)), tolerance)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_local_noise(kernels, dtype):
-    variance, factor, y = (fenced(x * 50, dtype) for x in ([4, 0, 9], [2, 5, 0], [1, 1, 1]))
-    kernels.call(
-        "add_local_noise", Problem(is_double=dtype == np.float64), 150, variance, factor, y
-    )
-    assert_array_equal(y, [3, 1, -2] * 50)
-    assert_close(factor, [1 / 2, 0, -1 / 3] * 50)
+    variance, y = (fenced([row] * 50, dtype) for row in ([4, 0, 9], [1, 1, 1]))
+    slope = unwritten(y.shape, dtype)
+    call = DenseCall(KEY, 0.3, True, dtype == np.float64, 50, 1, 3)
+    kernels.run("add_local_noise", call, variance, slope, y)
+    noise = reference.gaussian_mask(KEY, 0.3, 1, 50, 3)[0] - 1
+    assert_close(y, 1 + noise * [2, 0, 3], 1e-6)
+    assert_array_equal(y[:, 1], 1)
+    assert_close(slope, noise * [1 / 2, 0, 1 / 3], 1e-6)
+
+
+def test_the_simulation_refuses_the_default_stream(kernels):
+    with pytest.raises(RuntimeError, match="ignored the caller's stream"):
+        kernels.call("dropout", 0, False, KEY, 0.3, 0, None, None)

@@ -5,14 +5,17 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rankcaffe.reference.pooling import METHODS, SAMPLED_METHODS, Pooling, pool
+from rankcaffe.torch import binding, pooling_ops
 from support.gpu.pooling import GpuPooling
 from support.gpu.simulation import fenced, in_both_orders, simulated
 from support.pooling_cases import KEY, Problem, check
 from support.pooling_nets import problems, run_layer
+from support.torch_modules import both_passes, pooling_module, with_key
 
 precisions = st.sampled_from([np.float32, np.float32, np.float64])
 
@@ -84,15 +87,33 @@ def test_draws_equal_the_cpu_layer(kernels, method, kernel, stride):
         np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("kernel", [3, 12])
+@pytest.mark.parametrize("method", ["RANKSTOCHASTIC", "RANKWEIGHTING", "VALUEWEIGHTING"])
+def test_pytorchs_modules_on_these_kernels(kernels, monkeypatch, request, method, kernel, layout):
+    monkeypatch.setitem(binding.BY_DEVICE, "cpu", kernels)
+    pooling_ops._plan.cache_clear()
+    request.addfinalizer(pooling_ops._plan.cache_clear)
+
+    def run(problem, x, output_diff):
+        x = torch.tensor(x).contiguous(memory_format=layout)
+        with with_key(KEY):
+            results = both_passes(pooling_module(problem.pooling), x, output_diff)
+        assert all(result.is_contiguous(memory_format=layout) for result in results)
+        return [result.numpy() for result in results]
+
+    check(Problem(Pooling(method, (kernel, kernel), (2, 2), (1, 1), "FLOOR"), (2, 3, 15, 16)), run)
+
+
 @settings(max_examples=60)
 @given(problems(planes=(1, 3)))
 def test_max_mask(kernels, problem):
     pooling = replace(problem.pooling, method="MAX")
     x = np.nan_to_num(problem.input(), posinf=np.inf, neginf=-np.inf)
     layer = GpuPooling(kernels, fenced, pooling, x, True, KEY)
-    layer.forward(with_mask=True)
-    np.testing.assert_array_equal(layer.mask, pool(x, pooling).mask)
-    np.testing.assert_array_equal(layer.picked, layer.mask)
+    layer.forward()
+    np.testing.assert_array_equal(layer.mask(), pool(x, pooling).mask)
+    np.testing.assert_array_equal(layer.picked, layer.mask())
 
 
 def test_an_index_past_float_precision_is_exact(kernels):

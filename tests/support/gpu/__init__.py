@@ -1,1 +1,1 @@
-"""The CUDA kernels behind a C interface, for a device or a simulated grid. Needs no Caffe."""
+"""The CUDA kernels, built for a device or for a simulated grid. Needs no Caffe."""

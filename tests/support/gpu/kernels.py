@@ -1,41 +1,65 @@
-"""Builds NAME_exports.cpp, and calls it on NumPy arrays or on PyTorch's tensors."""
+"""Builds the CUDA kernels with their C interface, and calls it on arrays or on tensors."""
 
-import ctypes
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from rankcaffe.torch.binding import DenseLimits, Kernels
 
-Array: TypeAlias = "NDArray[np.generic] | Tensor"
+Array: TypeAlias = NDArray[np.generic] | Tensor
 
 HERE = Path(__file__).parent
-_SOURCES = HERE.parents[2] / "caffe_src"
+_SOURCES = HERE.parents[2] / "caffe_src/src"
+_KERNELS = _SOURCES / "caffe/kernels"
+# The files of each part are compiled as one.
+PARTS = {
+    "pooling": [_KERNELS / "pooling/gpu/passes.cu", HERE / "pooling_mask.cu"],
+    "dropout": [
+        source
+        for operation in ("dropout", "per_node_drop")
+        for source in sorted((_KERNELS / operation).glob("gpu/*.cu"))
+    ],
+}
 
 
-def build(compiler: Sequence[str], name: str, library: Path) -> None:
-    options = ["-std=c++17", "-shared", *(f"-I{_SOURCES / top}" for top in ("include", "src"))]
-    subprocess.run([*compiler, *options, HERE / f"{name}_exports.cpp", "-o", library], check=True)
+def build(compiler: Sequence[str], parts: Sequence[str], library: Path) -> None:
+    """`compiler` is a command with the options for compiling. Its program also links."""
+
+    def compiled(part: str) -> Path:
+        source, result = (library.with_name(f"{part}.{suffix}") for suffix in ("cpp", "o"))
+        source.write_text("".join(f'#include "{file}"\n' for file in PARTS[part]))
+        options = ("-std=c++17", f"-I{_SOURCES}", "-c")
+        subprocess.run([*compiler, *options, source, "-o", result], check=True)
+        return result
+
+    with ThreadPoolExecutor() as pool:
+        objects = list(pool.map(compiled, parts))
+    kept = [option for option in compiler if option.startswith(("-arch", "-fsanitize"))]
+    subprocess.run([compiler[0], *kept, "-shared", *objects, "-o", library], check=True)
 
 
 def address(array: Array) -> int:
     return array.ctypes.data if isinstance(array, np.ndarray) else int(array.data_ptr())
 
 
-def _argument(value: "int | Array | None") -> ctypes.c_int64 | ctypes.c_void_p:
-    if isinstance(value, int):
-        return ctypes.c_int64(value)
-    return ctypes.c_void_p(None if value is None else address(value))
+class GpuKernels(Kernels):
+    """`stream` gives the stream of each call."""
 
+    def __init__(self, path: Path, stream: Callable[[], int]) -> None:
+        super().__init__(path, "gpu")
+        self.stream = stream
 
-class Kernels:
-    def __init__(self, path: Path) -> None:
-        self.library = ctypes.CDLL(str(path))
+    def run(self, name: str, *arguments: object) -> None:
+        values = [address(a) if isinstance(a, np.ndarray | Tensor) else a for a in arguments]
+        self.call(name, self.stream(), *values)
 
-    def call(self, name: str, problem: ctypes.Structure, *arguments: "int | Array | None") -> None:
-        getattr(self.library, name)(ctypes.byref(problem), *map(_argument, arguments))
+    def row_words(self, inputs: int) -> int:
+        limits = DenseLimits()
+        self.run("dense_limits", 1, inputs, limits)
+        return int(limits.row_words)

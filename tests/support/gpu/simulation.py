@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from support.gpu.kernels import HERE, Kernels, address, build
+from support.gpu.kernels import HERE, GpuKernels, address, build
 
 Results = Sequence[NDArray[np.generic]]
 
@@ -20,9 +20,14 @@ SIMULATOR = (
 )
 
 
-def simulated(name: str, folder: Path) -> Kernels:
-    build(SIMULATOR, name, folder / f"{name}.so")
-    return Kernels(folder / f"{name}.so")
+def simulated_stream() -> int:
+    """Any but the default stream, which the simulated grid refuses."""
+    return 1
+
+
+def simulated(part: str, folder: Path) -> GpuKernels:
+    build(SIMULATOR, [part], folder / f"{part}.so")
+    return GpuKernels(folder / f"{part}.so", simulated_stream)
 
 
 def fenced(values: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[np.generic]:
@@ -36,7 +41,7 @@ def fenced(values: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[np.gene
     return array
 
 
-def in_both_orders(kernels: Kernels, run: Callable[[], Results]) -> Results:
+def in_both_orders(kernels: GpuKernels, run: Callable[[], Results]) -> Results:
     """No bit of the results may depend on the order in which threads run."""
     results = []
     for backwards in (0, 1):

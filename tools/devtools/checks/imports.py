@@ -12,7 +12,7 @@ PACKAGE = Layers(
     "__main__",
     "cli",
     "__init__",
-    "sweeps report export prediction",
+    "sweeps report export prediction torch",
     "training",
     "runs",
     "nets",

@@ -30,6 +30,19 @@ foreach(source ${tool_sources})
   list(APPEND modules tool_${tool})
 endforeach()
 
+# The kernels that have a C interface, without Caffe. Loaded after PyTorch, it runs on PyTorch's
+# threads, and brings no BLAS, protobuf or thread settings into the process.
+set(exported "caffe_kernels[.]dir/([.]/)?(common|pooling|dropout|per_node_drop)/")
+set(objects "$<FILTER:$<TARGET_OBJECTS:caffe_kernels>,INCLUDE,${exported}>")
+add_library(kernels_alone MODULE "$<FILTER:${objects},EXCLUDE,/quota[.]cpp>")
+set_target_properties(kernels_alone PROPERTIES OUTPUT_NAME caffe_kernels LINKER_LANGUAGE CXX)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+get_target_property(kernel_libraries caffe_kernels LINK_LIBRARIES)
+target_link_libraries(kernels_alone PRIVATE ${kernel_libraries} $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
+target_link_options(kernels_alone PRIVATE "LINKER:--as-needed,--no-undefined")
+add_dependencies(pycaffe kernels_alone)
+list(APPEND modules kernels_alone)
+
 # A wheel cannot hold the links of a versioned library.
 set_property(TARGET caffe PROPERTY VERSION)
 set_property(TARGET caffe PROPERTY SOVERSION)

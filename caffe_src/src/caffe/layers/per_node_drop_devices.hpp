@@ -4,6 +4,7 @@
 #define CAFFE_LAYERS_PER_NODE_DROP_DEVICES_HPP_
 
 #include "caffe/blob.hpp"
+#include "caffe/kernels/per_node_drop/bias.hpp"
 #include "caffe/kernels/per_node_drop/local_noise.hpp"
 #include "caffe/kernels/per_node_drop/product.hpp"
 #include "caffe/util/math_functions.hpp"
@@ -24,6 +25,7 @@ struct Cpu {
   static constexpr auto ApplyMask = kernels::ApplyMask<Dtype>;
   static constexpr auto Forward = kernels::MaskedDenseForward<Dtype>;
   static constexpr auto Backward = kernels::MaskedDenseBackward<Dtype>;
+  static constexpr auto AddBiasGradient = kernels::AddBiasGradient<Dtype>;
   template <class Step>
   static void ForEach(int count, Step step) {
     kernels::ForEachElement(count, step);
@@ -45,6 +47,7 @@ struct Gpu {
   static constexpr auto ApplyMask = kernels::ApplyMaskGpu<Dtype>;
   static constexpr auto Forward = kernels::MaskedDenseForwardGpu<Dtype>;
   static constexpr auto Backward = kernels::MaskedDenseBackwardGpu<Dtype>;
+  static constexpr auto AddBiasGradient = kernels::AddBiasGradientGpu<Dtype>;
   template <class Step>
   static void ForEach(int count, Step step) {
     kernels::ForEachElementGpu(count, step);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "caffe/base/rng_key.hpp"
+#include "caffe/kernels/per_node_drop/fixed_mask.hpp"
 #include "per_node_drop_devices.hpp"
 
 namespace caffe {
@@ -133,10 +134,8 @@ uint64_t PerNodeDropLayer<Dtype>::WeightsFingerprint() const {
 
 template <typename Dtype>
 typename PerNodeDropLayer<Dtype>::Route PerNodeDropLayer<Dtype>::ChooseRoute(double rate) const {
-  // With few rows, writing out m W would cost more than the product.
-  constexpr int kFewRows = 16;
   if (rate == 0) return Route::kPlain;
-  if (is_fixed() && shape_.rows() > kFewRows) return Route::kMaskedWeights;
+  if (is_fixed() && shape_.rows() > kernels::kMostFusedFixedRows) return Route::kMaskedWeights;
   return param().local_reparameterization() ? Route::kLocalNoise : Route::kFused;
 }
 
@@ -183,15 +182,18 @@ void PerNodeDropLayer<Dtype>::BackwardOn(const Blobs& top, bool want_dx, const B
   if (top[0]->count() == 0) return;
   const bool want_dweights = this->param_propagate_down_[0];
   const bool is_masked = route_ == Route::kFused || route_ == Route::kMaskedWeights;
-  // The mask does not touch the bias, so InnerProduct always finds that gradient.
+  const bool want_dbias = param().bias_term() && this->param_propagate_down(1);
   dense_->set_param_propagate_down(0, want_dweights && !is_masked);
-  dense_->set_param_propagate_down(1, this->param_propagate_down(1));
+  dense_->set_param_propagate_down(1, want_dbias && route_ != Route::kFused);
   dense_->Backward({top[0]}, {want_dx && !is_masked}, bottom);
 
   Dtype* dweights = want_dweights ? Device::MutableDiff(this->blobs_[0].get()) : nullptr;
   if (route_ == Route::kFused) {
     Device::Backward(Fused<Device>(*bottom[0]), Device::Diff(*top[0]),
                      want_dx ? Device::MutableDiff(bottom[0]) : nullptr, dweights);
+    if (!want_dbias) return;
+    Device::AddBiasGradient(shape_, Device::Diff(*top[0]),
+                            Device::MutableDiff(this->blobs_[1].get()));
   } else if (route_ == Route::kMaskedWeights) {
     const Dtype* dmasked = DerivedBackward<Device>(top[0], want_dx, bottom[0]);
     if (!want_dweights) return;

@@ -17,7 +17,7 @@ constexpr int kDropoutBlock = kDropoutColumns * kBitsPerWord;
 template <class T>
 void Dropout(const DropMask& mask, int64_t count, const T* in, T* out);
 
-// The same on device memory, in the default stream.
+// The same on device memory, in LaunchStream().
 template <class T>
 void DropoutGpu(const DropMask& mask, int64_t count, const T* in, T* out);
 

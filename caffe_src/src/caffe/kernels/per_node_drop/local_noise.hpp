@@ -46,7 +46,7 @@ void ForEachElement(int64_t count, const Step step) {
   for (int64_t i = 0; i < count; ++i) step(i);
 }
 
-// The same on device memory, in the default stream.
+// The same on device memory, in LaunchStream().
 template <class Step>
 void ForEachElementGpu(int64_t count, Step step);
 

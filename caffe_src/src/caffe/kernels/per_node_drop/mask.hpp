@@ -67,7 +67,7 @@ enum class Write { kAssign, kAdd };
 template <class T>
 void ApplyMask(const PerNodeMask& mask, MaskShape shape, const T* in, Write write, T* out);
 
-// The same on device memory, in the default stream.
+// The same on device memory, in LaunchStream().
 template <class T>
 void ApplyMaskGpu(const PerNodeMask& mask, MaskShape shape, const T* in, Write write, T* out);
 

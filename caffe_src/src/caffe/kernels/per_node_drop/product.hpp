@@ -61,7 +61,7 @@ void MaskedDenseForward(const MaskedDense<T>& dense, const T* bias, T* y);
 template <class T>
 void MaskedDenseBackward(const MaskedDense<T>& dense, const T* dy, T* dx, T* dweights);
 
-// The same on device memory, in the default stream.
+// The same on device memory, in LaunchStream().
 template <class T>
 void MaskedDenseForwardGpu(const MaskedDense<T>& dense, const T* bias, T* y);
 template <class T>

@@ -1,9 +1,10 @@
-// Runs a kernel of kernels/common/gpu/block_kernel.hpp in the default stream. The caller checks for
+// Runs a kernel of kernels/common/gpu/block_kernel.hpp in LaunchStream(). The caller checks for
 // errors.
 #ifndef CAFFE_KERNELS_LAUNCH_CUH_
 #define CAFFE_KERNELS_LAUNCH_CUH_
 
 #include "caffe/kernels/common/gpu/block_kernel.hpp"
+#include "caffe/kernels/common/gpu/stream.hpp"
 
 namespace caffe::kernels {
 
@@ -40,7 +41,14 @@ __global__ void __launch_bounds__(Kernel::kThreads, kResidentBlocks<Kernel>)
 template <class Kernel>
 void Launch(const Kernel& kernel) {
   const auto blocks = static_cast<unsigned>(kernel.Blocks());
-  if (blocks > 0) RunBlock<<<blocks, Kernel::kThreads>>>(kernel);
+  const auto stream = static_cast<cudaStream_t>(LaunchStream());
+  if (blocks > 0) RunBlock<<<blocks, Kernel::kThreads, 0, stream>>>(kernel);
+}
+
+// Null if this thread's launches since the last call were accepted.
+inline const char* TakeLaunchError() {
+  const cudaError_t status = cudaGetLastError();
+  return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
 
 }  // namespace caffe::kernels

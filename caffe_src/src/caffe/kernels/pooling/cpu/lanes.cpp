@@ -1,10 +1,12 @@
 // Pooling with one plane in each SIMD lane. Transposing costs a few shuffles for each value, and in
 // return all geometry is scalar: any window, stride, padding and plane size fills the vectors.
+// Where the channels are the last axis, they are the lanes, and nothing is transposed.
 #include <omp.h>
 
 #include <vector>
 
 #include "caffe/kernels/common/workspace.hpp"
+#include "caffe/kernels/pooling/cpu/channel_schedule.hpp"
 #include "caffe/kernels/pooling/cpu/routes.hpp"
 #include "caffe/kernels/pooling/cpu/schedule.hpp"
 
@@ -75,7 +77,7 @@ class LanePooling {
     return 2 * input_tile_ + 3 * output_tile_ + 2 * ranked * kWidth;
   }
 
-  void Forward(const LaneGroup& group, T* scratch) const {
+  HWY_NOINLINE void Forward(const LaneGroup& group, T* scratch) const {
     const Interval rows = group.rows;
     LaneReader<T> input(arrays_.input, g_.Cells(),
                         InputStream(group, g_.rows.Cells(rows.begin).begin,
@@ -113,7 +115,7 @@ class LanePooling {
 
   // A band writes the input rows from its first window's to the next band's, and so also visits
   // the windows above that reach into them. Every cell adds its shares in row-major order.
-  void Backward(const LaneGroup& group, T* scratch) const {
+  HWY_NOINLINE void Backward(const LaneGroup& group, T* scratch) const {
     const PoolAxis& axis = g_.rows;
     const Interval rows = {std::max(group.rows.begin - axis.Overlaps(), 0), group.rows.end};
     const LaneStream<T> cells = InputStream(group, axis.Cells(rows.begin).begin,
@@ -163,14 +165,15 @@ class LanePooling {
   LaneStream<T> InputStream(const LaneGroup& group, int first_row, int end_row, T* tile) const {
     const int64_t first = int64_t{group.first_plane} * g_.rows.size + first_row;
     const int64_t end = int64_t{group.first_plane + group.planes - 1} * g_.rows.size + end_row;
-    return {group.input_offset, first * g_.cols.size, end * g_.cols.size, tile, input_span_};
+    return {group.input_offset, first * g_.cols.size, end * g_.cols.size, tile,
+            input_span_,        arrays_.channels,     group.first_channel};
   }
 
   LaneStream<T> OutputStream(const LaneGroup& group, Interval rows, T* tile) const {
     const int64_t first = int64_t{group.first_plane} * g_.rows.pooled + rows.begin;
     const int64_t end = int64_t{group.first_plane + group.planes - 1} * g_.rows.pooled + rows.end;
     return {group.output_offset, first * g_.cols.pooled, end * g_.cols.pooled, tile,
-            g_.cols.pooled};
+            g_.cols.pooled,      arrays_.channels,       group.first_channel};
   }
 
   // Calls visit(output row, its first input cell, the end of its cells, its first window).
@@ -207,6 +210,9 @@ class LanePooling {
   // WindowDraw for one output row in every lane.
   HWY_NOINLINE void Draw(const LaneGroup& group, int64_t first_window, T* draws) const {
     const Rebind<uint32_t, D> du;
+    if (arrays_.channels > 1) {  // From counting images to counting planes.
+      first_window += (first_window - first_window % g_.PlaneWindows()) * (arrays_.channels - 1);
+    }
     const auto offsets = BitCast(du, LoadU(Rebind<int32_t, D>(), group.output_offset));
     for (int col = 0; col < g_.cols.pooled; col += kDrawsPerCounter) {
       const auto counter = Add(offsets, Set(du, static_cast<uint32_t>(first_window + col)));
@@ -233,10 +239,9 @@ class LanePooling {
   const int64_t input_span_, input_tile_, output_tile_;
 };
 
-template <typename T>
-void Pool(const PoolProblem<T>& problem, const PoolArrays<T>& arrays) {
+template <typename T, class Schedule>
+void PoolBy(const Schedule& schedule, const PoolProblem<T>& problem, const PoolArrays<T>& arrays) {
   const LanePooling<T> pooling(problem, arrays);
-  const LaneSchedule schedule(problem.geometry, kLanes<T>, PoolThreads(problem.geometry));
   const int threads = std::min(PoolThreads(problem.geometry), schedule.groups());
   const int64_t each = pooling.ScratchValues() + 1024;  // Clear of the neighbour's prefetches.
   T* const scratch = reinterpret_cast<T*>(Workspace(each * threads * sizeof(T) / sizeof(float)));
@@ -249,6 +254,15 @@ void Pool(const PoolProblem<T>& problem, const PoolArrays<T>& arrays) {
       pooling.Backward(schedule.Group(index), mine);
     }
   }
+}
+
+template <typename T>
+void Pool(const PoolProblem<T>& problem, const PoolArrays<T>& arrays) {
+  const PoolGeometry& g = problem.geometry;
+  if (arrays.channels == 1) {
+    return PoolBy(LaneSchedule(g, kLanes<T>, PoolThreads(g)), problem, arrays);
+  }
+  PoolBy(ChannelSchedule(g, arrays.channels, kLanes<T>, PoolThreads(g)), problem, arrays);
 }
 
 }  // namespace pooling

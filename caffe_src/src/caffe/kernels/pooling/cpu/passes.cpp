@@ -1,7 +1,12 @@
 #include "caffe/kernels/pooling/cpu/passes.hpp"
 
 #include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <new>
 
+#include "caffe/kernels/common/aligned_memory.hpp"
+#include "caffe/kernels/pooling/cpu/layouts.hpp"
 #include "caffe/kernels/pooling/cpu/routes.hpp"
 
 namespace caffe::kernels {
@@ -60,6 +65,35 @@ void Pool(const PoolProblem<T>& problem, const PoolArrays<T>& arrays) {
   }
 }
 
+// The routes that take one window at a time work on planar copies.
+template <typename T>
+void PoolPlanarCopies(const PoolProblem<T>& problem, const PoolArrays<T>& arrays) {
+  const PoolGeometry& g = problem.geometry;
+  const int channels = arrays.channels, images = g.planes / channels;
+  const std::unique_ptr<void, decltype(&std::free)> memory(
+      AllocateAligned((size_t{2} * g.Cells() + g.Windows()) * sizeof(T)), std::free);
+  if (!memory) throw std::bad_alloc();
+  T* const input = static_cast<T*>(memory.get());
+  T *const windows = input + g.Cells(), *const input_diff = windows + g.Windows();
+  if (arrays.forward() || !arrays.saved_state) {
+    TransposeEach({images, g.PlaneCells(), channels}, arrays.input, input);
+  }
+  if (arrays.forward()) {
+    Pool<T>(problem, {input, windows, arrays.state, nullptr, nullptr, nullptr, 1});
+    TransposeEach({images, channels, g.PlaneWindows()}, windows, arrays.output);
+  } else {
+    TransposeEach({images, g.PlaneWindows(), channels}, arrays.output_diff, windows);
+    Pool<T>(problem, {input, nullptr, nullptr, arrays.saved_state, windows, input_diff, 1});
+    TransposeEach({images, channels, g.PlaneCells()}, input_diff, arrays.input_diff);
+  }
+}
+
+template <typename T>
+void PoolInAnyLayout(const PoolProblem<T>& problem, const PoolArrays<T>& arrays) {
+  if (arrays.channels == 1 || RouteOf(problem) == Route::kLanes) return Pool(problem, arrays);
+  PoolPlanarCopies(problem, arrays);
+}
+
 }  // namespace
 
 template <typename T>
@@ -70,10 +104,11 @@ size_t PoolStateWordsCpu(const PoolProblem<T>& problem) {
 }
 
 template <typename T>
-void PoolForwardCpu(const PoolProblem<T>& problem, const T* input, T* output, WordOf<T>* state) {
+void PoolForwardCpu(const PoolProblem<T>& problem, const T* input, T* output, WordOf<T>* state,
+                    int channels) {
   if (problem.geometry.Windows() == 0) return;
   if (PoolStateWordsCpu(problem) == 0) state = nullptr;
-  Pool<T>(problem, {input, output, state, nullptr, nullptr, nullptr});
+  PoolInAnyLayout<T>(problem, {input, output, state, nullptr, nullptr, nullptr, channels});
 }
 
 template <typename T>
@@ -91,21 +126,22 @@ void PoolMaskCpu(const PoolGeometry& g, const WordOf<T>* state, T* mask) {
 
 template <typename T>
 void PoolBackwardCpu(const PoolProblem<T>& problem, const T* input, const WordOf<T>* state,
-                     const T* output_diff, T* input_diff) {
+                     const T* output_diff, T* input_diff, int channels) {
   const PoolGeometry& g = problem.geometry;
   if (g.Windows() == 0 || g.Cells() == 0) {
     std::fill_n(input_diff, g.Cells(), T{0});
     return;
   }
   if (PoolStateWordsCpu(problem) == 0) state = nullptr;
-  Pool<T>(problem, {input, nullptr, nullptr, state, output_diff, input_diff});
+  PoolInAnyLayout<T>(problem, {input, nullptr, nullptr, state, output_diff, input_diff, channels});
 }
 
-#define INSTANTIATE(T)                                                           \
-  template size_t PoolStateWordsCpu(const PoolProblem<T>&);                      \
-  template void PoolForwardCpu(const PoolProblem<T>&, const T*, T*, WordOf<T>*); \
-  template void PoolMaskCpu(const PoolGeometry&, const WordOf<T>*, T*);          \
-  template void PoolBackwardCpu(const PoolProblem<T>&, const T*, const WordOf<T>*, const T*, T*)
+#define INSTANTIATE(T)                                                                           \
+  template size_t PoolStateWordsCpu(const PoolProblem<T>&);                                      \
+  template void PoolForwardCpu(const PoolProblem<T>&, const T*, T*, WordOf<T>*, int);            \
+  template void PoolMaskCpu(const PoolGeometry&, const WordOf<T>*, T*);                          \
+  template void PoolBackwardCpu(const PoolProblem<T>&, const T*, const WordOf<T>*, const T*, T*, \
+                                int)
 INSTANTIATE(float);
 INSTANTIATE(double);
 

@@ -11,7 +11,7 @@
 
 namespace caffe::kernels {
 
-// Forward sets `output` and, if it is wanted, `state`. Backward sets the last three.
+// Forward sets `output` and, if it is wanted, `state`. Backward sets the next three.
 template <typename T>
 struct PoolArrays {
   const T* input;
@@ -20,6 +20,7 @@ struct PoolArrays {
   const WordOf<T>* saved_state;
   const T* output_diff;
   T* input_diff;
+  int channels;  // Above 1, they are the last axis. Only the lanes take that layout.
 
   bool forward() const { return input_diff == nullptr; }
 };
@@ -30,7 +31,7 @@ inline int PoolThreads(const PoolGeometry& g) {
   return static_cast<int>(std::clamp<int64_t>(work / 16384, 1, omp_get_max_threads()));
 }
 
-// One plane, or band of rows, in each SIMD lane. The state is one word for each window, if any.
+// One plane or band of rows in each SIMD lane. The state is one word for each window, if any.
 void PoolInLanes(const PoolProblem<float>& problem, const PoolArrays<float>& arrays);
 void PoolInLanes(const PoolProblem<double>& problem, const PoolArrays<double>& arrays);
 

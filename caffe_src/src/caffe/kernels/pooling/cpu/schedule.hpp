@@ -20,6 +20,7 @@ struct LaneGroup {
   int first_plane, planes;
   Interval rows;
   int input_offset[kMostLanes], output_offset[kMostLanes];
+  int first_channel;  // Where the channels are the last axis.
 };
 
 class LaneSchedule {
@@ -66,7 +67,7 @@ class LaneSchedule {
       const int unit = std::min(index * lanes_ + lane, batch->units - 1);
       const int plane = batch->first_plane + unit / batch->bands * batch->planes;
       const int row = batch->first_row + unit % batch->bands * batch->rows;
-      if (lane == 0) group = {plane, batch->planes, {row, row + batch->rows}, {}, {}};
+      if (lane == 0) group = {plane, batch->planes, {row, row + batch->rows}, {}, {}, 0};
       const int planes_on = plane - group.first_plane, rows_on = row - group.rows.begin;
       group.input_offset[lane] =
           (planes_on * g_.rows.size + rows_on * g_.rows.stride) * g_.cols.size;

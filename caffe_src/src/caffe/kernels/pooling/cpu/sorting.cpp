@@ -110,13 +110,21 @@ class alignas(64) WindowSorter {
     const D d;
     const hn::RebindToUnsigned<D> du;
     size_t count = 0;
-    auto position = hn::Iota(du, 0);
+    [[maybe_unused]] auto position = hn::Iota(du, 0);
     for (int at = 0; at < cells_; at += kWidth) {
       const auto above =
           hn::RebindMask(du, hn::Gt(hn::LoadU(d, &values_[at]), hn::Set(d, threshold)));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
       hn::StoreU(hn::Compress(position, above), du, &positions_[count]);
       count += hn::CountTrue(du, above);
       position = hn::Add(position, hn::Set(du, kWidth));
+#else  // Elsewhere Compress is a slow look-up. A vector has at most eight lanes.
+      uint8_t bits[8];
+      hn::StoreMaskBits(du, above, bits);
+      for (unsigned left = bits[0]; left != 0; left &= left - 1) {
+        positions_[count++] = at + __builtin_ctz(left);
+      }
+#endif
     }
     for (size_t i = 0; i < count; ++i) {
       entries_[i] = SortEntry(values_[positions_[i]], static_cast<int>(positions_[i]));

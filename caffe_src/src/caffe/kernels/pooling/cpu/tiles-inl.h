@@ -35,6 +35,9 @@ HWY_INLINE void Transpose(LoadRow load, StoreRow store) {
   for (int i = 0; i < kSide; ++i) store(i, rows[i]);
 }
 
+// How early a cell moves to the nearest cache, where the channels are the last axis.
+constexpr int64_t kCellsAhead = 16;
+
 // The cells that a tile needs in order to show `span` of them at a time.
 template <typename T>
 constexpr int64_t TileCells(int64_t span) {
@@ -42,12 +45,16 @@ constexpr int64_t TileCells(int64_t span) {
 }
 
 // Lane i's stream is cells `begin` to `end` of array + offsets[i]. Requests only move forward.
+// With `channels` above 1, its cell c is array[c * channels + first_channel + i] instead.
 template <typename T>
 struct LaneStream {
   const int* offsets;
   int64_t begin, end;
   T* tile;
   int64_t span;
+  int channels, first_channel;
+
+  int64_t ChannelsAt(int64_t cell) const { return cell * channels + first_channel; }
 };
 
 template <typename T>
@@ -73,6 +80,16 @@ class SlidingTile {
       }
     }
   }
+
+  // The same where the channels are last: each group of them fetches its share of the next block.
+  template <class Value>
+  HWY_INLINE Value* NextBlock(Value* array, int64_t cell) const {
+    return array + stream_.end * stream_.channels +
+           (stream_.end - stream_.begin) * stream_.first_channel + (cell - stream_.begin) * Width();
+  }
+
+  // The lanes that hold a channel.
+  int Width() const { return std::min(kSide, stream_.channels - stream_.first_channel); }
 
   T* At(int64_t cell) const { return stream_.tile + (cell - origin_) * kSide; }
 
@@ -115,6 +132,7 @@ class LaneReader : SlidingTile<T> {
   LaneReader(const T* array, int64_t array_size, const LaneStream<T>& stream)
       : Base(stream, stream.begin),
         array_(array),
+        array_size_(array_size),
         last_whole_(array_size - kSide -
                     *std::max_element(stream.offsets, stream.offsets + kSide)) {}
 
@@ -129,6 +147,7 @@ class LaneReader : SlidingTile<T> {
     const int* const offsets = stream_.offsets;
     filled_ = std::max(filled_, first);
     this->Slide(first, last);
+    if (stream_.channels > 1) return CopyChannels(last);
     while (filled_ < last) {
       const T* from = array_ + filled_;
       T* to = this->At(filled_);
@@ -146,8 +165,26 @@ class LaneReader : SlidingTile<T> {
     }
   }
 
+  HWY_INLINE void CopyChannels(int64_t last) {
+    const ScalableTag<T> d;
+    const int width = this->Width(), channels = stream_.channels;
+    const auto used = FirstN(d, width);
+    const T* from = array_ + stream_.ChannelsAt(filled_);
+    const T* const end = array_ + array_size_;
+    const T* next = this->NextBlock(array_, filled_);
+    T* to = this->At(filled_);
+    for (int64_t left = last - filled_; left > 0; --left) {
+      __builtin_prefetch(next, 0, 2);
+      __builtin_prefetch(from + kCellsAhead * channels, 0, 3);
+      Store(end - from >= kSide ? IfThenElseZero(used, LoadU(d, from)) : LoadUpTo(d, from, width),
+            d, to);
+      from += channels, next += width, to += kSide;
+    }
+    filled_ = last;
+  }
+
   const T* array_;
-  int64_t last_whole_;
+  int64_t array_size_, last_whole_;
 };
 
 // Cells before the stream's begin or past its end may be used too, but do not reach the array.
@@ -193,6 +230,7 @@ class LaneWriter : SlidingTile<T> {
     const ScalableTag<T> d;
     const int* const offsets = stream_.offsets;
     if (array_ == nullptr) written_ = std::max(written_, final_cells);
+    if (stream_.channels > 1) return CopyChannels(std::min(final_cells, stream_.end));
     while (written_ < stream_.end) {
       T* to = array_ + written_;
       const int step = this->Step(to, written_);
@@ -210,6 +248,24 @@ class LaneWriter : SlidingTile<T> {
       }
       written_ += step;
     }
+  }
+
+  HWY_INLINE void CopyChannels(int64_t last) {
+    if (written_ >= last) return;
+    const ScalableTag<T> d;
+    const int width = this->Width(), channels = stream_.channels;
+    const T* from = this->At(written_);
+    T* to = array_ + stream_.ChannelsAt(written_);
+    T* next = this->NextBlock(array_, written_);
+    for (int64_t left = last - written_; left > 0; --left) {
+      __builtin_prefetch(next, 1, 2);
+      __builtin_prefetch(to + kCellsAhead * channels, 1, 3);
+      // With few channels, the next cells overwrite the spare lanes.
+      const bool is_overwritten = width == channels && left * channels >= kSide;
+      StoreUpTo(Load(d, from), d, to, is_overwritten ? kSide : width);
+      from += kSide, next += width, to += channels;
+    }
+    written_ = last;
   }
 
   T* array_;  // If null, nothing is kept.

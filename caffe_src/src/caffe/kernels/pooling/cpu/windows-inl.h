@@ -44,8 +44,10 @@ HWY_INLINE Vec<D> Lookup(D d, const TFromD<D>* table, Vec<RebindToUnsigned<D>> i
   const auto within = IndicesFromVec(d, And(position, Set(di, kWidth - 1)));
   Vec<D> found = TableLookupLanes(LoadU(d, table), within);
   for (int base = kWidth; base < size; base += kWidth) {
-    found = IfThenElse(RebindMask(d, Gt(position, Set(di, base - 1))),
-                       TableLookupLanes(LoadU(d, table + base), within), found);
+    // A 3 x 3 window is one entry past eight lanes, which needs no shuffle.
+    const Vec<D> later =
+        base + 1 == size ? Set(d, table[base]) : TableLookupLanes(LoadU(d, table + base), within);
+    found = IfThenElse(RebindMask(d, Gt(position, Set(di, base - 1))), later, found);
   }
   return found;
 }

@@ -30,7 +30,8 @@ void SortSegments(SortLists<Key>& lists) {
   cub::DoubleBuffer<int> positions(lists.positions[0], lists.positions[1]);
   const cudaError_t status = cub::DeviceSegmentedRadixSort::SortPairs(
       lists.scratch, lists.scratch_bytes, keys, positions, lists.entries, lists.segments,
-      lists.segment_starts, lists.segment_starts + 1);
+      lists.segment_starts, lists.segment_starts + 1, 0, int{8 * sizeof(Key)},
+      static_cast<cudaStream_t>(LaunchStream()));
   if (status != cudaSuccess) {
     throw std::runtime_error(std::string("Sorting pooling windows: ") + cudaGetErrorString(status));
   }

@@ -1,5 +1,5 @@
 // Pooling on the GPU. Pointers, the problem's table included, lead to device memory. Calls queue
-// work on the default stream; check cudaPeekAtLastError() after them.
+// work in LaunchStream(); check cudaPeekAtLastError() after them.
 #ifndef CAFFE_KERNELS_POOLING_GPU_PASSES_HPP_
 #define CAFFE_KERNELS_POOLING_GPU_PASSES_HPP_
 

@@ -7,8 +7,9 @@
 #include <numeric>
 #include <vector>
 
-enum cudaError_t { cudaSuccess };
-inline const char* cudaGetErrorString(cudaError_t) { return ""; }
+using cudaStream_t = struct CUstream_st*;
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+inline const char* cudaGetErrorString(cudaError_t) { return "the wrong bits or stream"; }
 
 namespace cub {
 
@@ -23,7 +24,9 @@ struct DeviceSegmentedRadixSort {
   template <typename Key>
   static cudaError_t SortPairs(void* scratch, size_t& scratch_bytes, DoubleBuffer<Key>& keys,
                                DoubleBuffer<int>& values, int entries, int segments,
-                               const int* begins, const int* ends) {
+                               const int* begins, const int* ends, int begin_bit, int end_bit,
+                               cudaStream_t stream) {
+    if (begin_bit != 0 || end_bit != 8 * sizeof(Key) || !stream) return cudaErrorInvalidValue;
     if (scratch == nullptr) {
       scratch_bytes = 256;
       return cudaSuccess;

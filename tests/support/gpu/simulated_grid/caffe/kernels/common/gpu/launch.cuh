@@ -3,12 +3,14 @@
 #define CAFFE_KERNELS_LAUNCH_CUH_
 
 #include <cstring>
+#include <stdexcept>
 
 #include "caffe/kernels/common/gpu/block_kernel.hpp"
+#include "caffe/kernels/common/gpu/stream.hpp"
 
 // Blocks and threads run one at a time. A result that changes with their order shows a race.
 extern "C" {
-int simulate_backwards = 0;
+[[gnu::weak]] int simulate_backwards = 0;
 }
 
 namespace caffe::kernels {
@@ -36,12 +38,15 @@ struct SimulatedBlock {
 
 template <class Kernel>
 void Launch(const Kernel& kernel) {
+  if (!LaunchStream()) throw std::logic_error("a kernel ignored the caller's stream");
   const int blocks = static_cast<int>(kernel.Blocks());
   for (int turn = 0; turn < blocks; ++turn) {
     SimulatedBlock<Kernel> block(simulate_backwards ? blocks - 1 - turn : turn);
     kernel.Run(block);
   }
 }
+
+inline const char* TakeLaunchError() { return nullptr; }
 
 }  // namespace caffe::kernels
 

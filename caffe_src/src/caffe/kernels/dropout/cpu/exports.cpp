@@ -1,0 +1,3 @@
+#include "caffe/kernels/common/cpu/exports.hpp"
+// Keep this order.
+#include "caffe/kernels/dropout/exports.hpp"
