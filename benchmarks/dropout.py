@@ -21,7 +21,7 @@ TITLE = "PerNodeDrop and Dropout"
 Shape = tuple[int, ...]
 Floats = NDArray[np.float32]
 MAIN, UNITS = (128, 1024), 512
-TUNED = "PyTorch tuned"
+TUNED, DRAWS = "PyTorch tuned", "the tuned form's random numbers alone"
 OTHER_SHAPES = [
     ((100, 777), 333),
     ((1, 1024), 512),
@@ -97,6 +97,8 @@ def _against_pytorch(shape: Shape, units: int, stir: reference.Stir) -> Race:
     if (shape, units) == (MAIN, UNITS):
         forms["PyTorch as published"] = peer.published
     contenders = {"rankcaffe": ours.step} | {name: partial(step, f) for name, f in forms.items()}
+    if (shape, units) == (MAIN, UNITS):
+        contenders[DRAWS] = partial(peer.draw, leaves[0], leaves[1], stir == "GAUSSIAN")
     return Race(contenders, check)
 
 
@@ -143,7 +145,7 @@ def cases() -> Iterator[Case]:
         yield Case(
             _name(f"PerNodeDrop {stir}", MAIN, UNITS),
             partial(_against_pytorch, MAIN, UNITS, stir),
-            [Target(TUNED, speedup), Target("PyTorch as published")],
+            [Target(TUNED, speedup), Target(DRAWS), Target("PyTorch as published")],
             headline=True,
         )
     for shape, units in OTHER_SHAPES:

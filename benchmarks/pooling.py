@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from benchmarks.harness import Case, Race, Target, check_close
 from benchmarks.peers.caffe_layers import LayerRun
-from benchmarks.peers.pooling import by_value, pairwise, unfolded
+from benchmarks.peers.pooling import pairwise, unfolded
+from benchmarks.workloads import TUNED_MALLOC
 from rankcaffe.reference.philox import keys
 from rankcaffe.reference.pooling import SAMPLED_METHODS, Pooling, pool, window_draws
 
@@ -56,13 +57,18 @@ def cases() -> Iterator[Case]:
         *(Work(method, (32, 21, 41, 41), 41, 1) for method in RANK_METHODS),
     ):
         yield _case(work, 4)
-    for method in ("STOCHASTIC", "EXPSTOCHASTIC", "VALUEWEIGHTING", "MAX", "AVE"):
+    for method in ("MAX", "AVE"):
         yield _case(Work(method, headline, 3, 2), None)
+    # We have no tuned PyTorch form of these, and a ratio to a slow one would flatter them.
+    for method in ("STOCHASTIC", "EXPSTOCHASTIC", "VALUEWEIGHTING"):
+        work = Work(method, headline, 3, 2)
+        yield Case(str(work), partial(_race, work, False))
 
 
 def _case(work: Work, speedup: float | None, headline: bool = False) -> Case:
     targets = [Target("PyTorch", speedup)] + [Target(AUTOGRAD), Target("ReLU")] * headline
-    return Case(str(work), partial(_race, work, headline), targets, headline=headline)
+    prepare = partial(_race, work, headline)
+    return Case(str(work), prepare, targets, environment=TUNED_MALLOC, headline=headline)
 
 
 def peer_forms(work: Work, headline: bool) -> dict[str, Peer]:
@@ -75,11 +81,11 @@ def peer_forms(work: Work, headline: bool) -> dict[str, Peer]:
             return builtin(x, kernel, stride, pad, ceil_mode=True)
 
         return {"PyTorch": (stock, plain), "PyTorch channels last": (stock, last)}
+    if method not in RANK_METHODS:
+        return {}
 
     def sliced(x: Tensor, draws: Tensor | None) -> Tensor:
-        if method in RANK_METHODS:
-            return pairwise(x, method, kernel, stride, pad=pad, draws=draws)
-        return by_value(x, method, kernel, stride, draws)
+        return pairwise(x, method, kernel, stride, pad=pad, draws=draws)
 
     def by_autograd(x: Tensor, draws: Tensor | None) -> Tensor:
         return pairwise(x, method, kernel, stride, pad=pad, draws=draws, own_backward=False)
@@ -93,8 +99,7 @@ def peer_forms(work: Work, headline: bool) -> dict[str, Peer]:
         peers["PyTorch compiled"] = torch.compile(sliced, dynamic=False, fullgraph=True), last
     if headline:
         peers[AUTOGRAD] = torch.compile(by_autograd, dynamic=False, fullgraph=True), last
-    if method in RANK_METHODS:
-        peers["PyTorch unfold"] = ordered, plain
+    peers["PyTorch unfold"] = ordered, plain
     return peers
 
 

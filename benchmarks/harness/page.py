@@ -9,7 +9,7 @@ from benchmarks.harness.chart import draw_chart
 from benchmarks.harness.results import Result, Store, milliseconds, within
 from benchmarks.harness.suites import Suite
 
-_BLOCK = re.compile(r"(<!-- bench:(\w+) -->\n).*?(<!-- /bench -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- bench:(\w+) -->\n)(.*?)(<!-- /bench -->)", re.DOTALL)
 _HEADER = "| case | ours, ms | against | its ms | result | target |\n|---|--:|---|--:|---|---|\n"
 
 
@@ -24,7 +24,7 @@ def _rows(case: Case, result: Result | None) -> Iterator[list[str]]:
             milliseconds(result.seconds[ratio.ours]),
             ratio.peer,
             milliseconds(result.seconds[ratio.peer]),
-            measured,
+            f"{measured} ({ratio.spread})",
             target if ratio.met else f"{target}, **missed**",
         ]
     for limit in result.limits:
@@ -34,31 +34,32 @@ def _rows(case: Case, result: Result | None) -> Iterator[list[str]]:
         yield [case.name, milliseconds(result.seconds[OURS]), "", "", "", ""]
 
 
-def _table(suite: Suite, store: Store) -> str:
+def _table(suite: Suite, results: Sequence[Result | None]) -> str:
     lines, previous = [], ["", ""]
-    for case in suite.cases:
-        for row in _rows(case, store.load(suite.name, case)):
+    for case, result in zip(suite.cases, results, strict=True):
+        for row in _rows(case, result):
             shown = ["", "", *row[2:]] if row[:2] == previous else row
             previous = row[:2]
             lines.append(f"| {' | '.join(shown)} |\n")
-    return f"## {suite.title}\n\n{_HEADER}{''.join(lines)}"
+    machines = "".join(sorted({f"- {result.machine}\n" for result in results if result}))
+    return f"## {suite.title}\n\n{machines}\n{_HEADER}{''.join(lines)}"
 
 
 def write_page(page: Path, suites: Sequence[Suite], store: Store) -> None:
-    """Rewrite the `machine` block, each suite's block and the chart beside the page."""
-    results = [
-        (case, result)
-        for suite in suites
-        for case in suite.cases
-        if (result := store.load(suite.name, case))
-    ]
-    if not results:
+    """Rewrite the block of each suite that has results, and the chart if all its bars have."""
+    blocks, headlines = {}, {}
+    for suite in suites:
+        results = [store.load(suite.name, case) for case in suite.cases]
+        if any(results):
+            blocks[suite.name] = _table(suite, results)
+        pairs = zip(suite.cases, results, strict=True)
+        headlines |= {case.name: result for case, result in pairs if case.headline}
+    if not blocks:
         raise SystemExit("There are no saved results: run scripts/bench first.")
-    blocks = {suite.name: _table(suite, store) for suite in suites}
-    blocks["machine"] = "".join(f"- {line}\n" for line in sorted({r.machine for _, r in results}))
     text = page.read_text()
     if missing := blocks.keys() - {match[2] for match in _BLOCK.finditer(text)}:
         raise SystemExit(f"{page} has no <!-- bench:NAME --> block for {sorted(missing)}.")
-    page.write_text(_BLOCK.sub(lambda m: m[1] + blocks.get(m[2], "") + m[3], text))
-    headlines = {case.name: result.ratios[0] for case, result in results if case.headline}
-    draw_chart(page.with_suffix(".svg"), headlines)
+    page.write_text(_BLOCK.sub(lambda m: m[1] + blocks.get(m[2], m[3]) + m[4], text))
+    bars = {name: result.ratios[0] for name, result in headlines.items() if result}
+    if bars and len(bars) == len(headlines):
+        draw_chart(page.with_suffix(".svg"), bars)

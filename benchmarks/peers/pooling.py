@@ -102,27 +102,6 @@ def unfolded(
     return (torch.where(ranks < counts, ordered, 0) * weigh(ranks)).sum(-1)
 
 
-def by_value(x: Tensor, method: str, kernel: int, stride: int, draws: Tensor | None) -> Tensor:
-    """`VALUEWEIGHTING`, or `STOCHASTIC` and `EXPSTOCHASTIC` with `draws`, over strided slices."""
-    values = _slices(_padded(x, kernel, stride, 0, 0), kernel, stride)
-    if method == "EXPSTOCHASTIC":
-        cells = _slices(_padded(x.detach(), kernel, stride, 0, -torch.inf), kernel, stride)
-        peak = cells[0]
-        for cell in cells[1:]:
-            peak = torch.maximum(peak, cell)
-        masses = [(cell - peak).exp() for cell in cells]
-    else:
-        masses = [value.relu() for value in values]
-    total = _total(masses)
-    if draws is None:
-        return _total([mass * mass for mass in masses]) / total.clamp_min(1e-30)
-    picked = before = torch.zeros_like(total)
-    for value, mass in zip(values, masses, strict=True):
-        picked = torch.where((before <= draws * total) & (total > 0), value, picked)
-        before = before + mass
-    return picked
-
-
 def _total(terms: list[Tensor]) -> Tensor:
     return sum(terms[1:], terms[0])
 

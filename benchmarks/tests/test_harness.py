@@ -53,13 +53,14 @@ def test_the_page_shows_saved_results_and_keeps_its_prose(tmp_path):
     store = Store(tmp_path)
     store.save("demo", timed, Result(seconds, ratios, limits, "a machine"))
     page = tmp_path / "performance.md"
-    page.write_text(
-        "Prose\n<!-- bench:machine -->\n<!-- /bench -->\n"
-        "<!-- bench:demo -->\nold\n<!-- /bench -->\n"
-    )
-    write_page(page, [Suite("demo", "Demo", [timed, skipped])], store)
+    other = "<!-- bench:other -->\nfrom another machine\n<!-- /bench -->\n"
+    page.write_text(f"Prose\n<!-- bench:demo -->\nold\n<!-- /bench -->\n{other}")
+    demo = Suite("demo", "Demo", [timed, skipped])
+    write_page(page, [demo, Suite("other", "Other", [Case("bar", None, headline=True)])], store)
     text = page.read_text()
-    assert text.startswith("Prose\n<!-- bench:machine -->\n- a machine\n")
-    assert "| timed | 2 | PyTorch | 10 | 5.00x as fast | 6x, **missed** |" in text
+    assert text.startswith("Prose\n<!-- bench:demo -->\n## Demo\n\n- a machine\n")
+    assert "| timed | 2 | PyTorch | 10 | 5.00x as fast (5.00 to 5.00) | 6x, **missed** |" in text
     assert "3 MB" in text and "not measured" in text and "old" not in text
+    assert text.endswith(other) and not page.with_suffix(".svg").exists()
+    write_page(page, [demo], store)
     assert "5.0x" in page.with_suffix(".svg").read_text()

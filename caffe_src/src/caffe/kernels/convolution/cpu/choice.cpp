@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <set>
 #include <stdexcept>
 
 #include "caffe/kernels/common/workspace.hpp"
@@ -120,11 +121,11 @@ void PreferConvolution(const std::string& name) {
   const auto named = std::find_if(kCanDo.begin(), kCanDo.end(),
                                   [&](const auto& entry) { return entry.first->name == name; });
   if (named == kCanDo.end() && name != "auto") {
-    throw std::invalid_argument(
-        "the convolution algorithm must be auto, subsampled, winograd, depthwise, spectral, unfolded or "
-        "onednn, "
-        "not '" +
-        name + "'");
+    std::set<std::string> names;
+    for (const auto& entry : kCanDo) names.insert(entry.first->name);
+    std::string message = "the convolution algorithm must be auto";
+    for (const std::string& known : names) message += ", " + known;
+    throw std::invalid_argument(message + "; not '" + name + "'");
   }
   preferred = named == kCanDo.end() ? nullptr : named->first;
 }
