@@ -42,6 +42,7 @@ def animals(tmp_path_factory):
     synthetic.write_folder(folder / "images")
     rankcaffe.prepare_data(DataSpec("folder", folder / "images"), folder / "data")
     recipe = Recipe(
+        arch="paper",
         pool="rankweighting",
         dropout_schedule="0:0.25",
         crop=17,

@@ -52,7 +52,7 @@ def test_the_main_job_keeps_caffes_log_off_the_terminal(tmp_path):
     run = tmp_path / "runs/mnist-lenet-rankweighting-1"
     assert "test accuracy 100.00%" in ended.stdout
     assert json.loads((run / "result.json").read_text())["test_accuracy"] == 1
-    assert "epoch 3: loss" in ended.stderr
+    assert "epoch 3 of 3: loss" in ended.stderr
     assert ".cpp:" not in ended.stderr
     assert "Creating layer pool1" in (run / "train.log").read_text()
 

@@ -44,7 +44,7 @@ def test_every_architecture_classifies_every_data_set(arch, dataset, pool, head)
     probabilities = surgery.instantiate(job.deploy).forward()["prob"]
     assert probabilities.size == len(expected_data(DataSpec(dataset)).classes)
     assert probabilities.sum() == pytest.approx(1, abs=1e-5)
-    for name in ("pool1", "pool2"):
+    for name in ("pool1",) if arch == "resnet18" else ("pool1", "pool2"):
         assert layers[name].pooling_param.pool == getattr(caffe.params.Pooling, pool.upper())
     regularisers = {layer.type for layer in job.net.layer} & {"Dropout", "PerNodeDrop"}
     assert regularisers == {"dense": set(), "dropout": {"Dropout"}}.get(head, {"PerNodeDrop"})

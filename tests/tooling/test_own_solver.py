@@ -167,7 +167,7 @@ def test_validation_and_test_go_by_their_names(cli, digits):
     solver = rankcaffe.write_prototxt(data, recipe, out="nets")
     printed = cli("train", "--solver", solver, "--out", "runs/own")
     own, generated = Run.open("runs/own").result(), rankcaffe.train(data, recipe, out="generated")
-    assert "epoch 2: loss" in printed.stderr
+    assert "epoch 2 of 2: loss" in printed.stderr
     assert f"validation accuracy {generated.validation_accuracy:.2%}" in printed.stdout
     assert (own.test_samples, own.test_outputs) == (53, generated.test_outputs)
     assert "validation_accuracy" in Run.open("runs/own").metrics()[0]

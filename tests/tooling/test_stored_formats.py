@@ -89,3 +89,10 @@ def test_the_sweep_goes_on_with_the_trial_that_it_has(run):
     Path("sweep.toml").write_text("\n".join(["seeds = [7]", "[options]", *lines]))
     assert rankcaffe.run_sweep("sweep.toml", "sweep") == {trial.absolute(): "finished"}
     assert Run.open(trial).result().test_accuracy == 0.5
+
+
+def test_the_run_is_extended(run):
+    metrics = run.metrics()
+    longer = rankcaffe.resume(run.folder, source="raw", epochs=len(metrics) + 1)
+    assert Run.open(longer).metrics()[:-1] == metrics
+    assert longer.train_loss < metrics[-1]["train_loss"]

@@ -56,7 +56,7 @@ def test_a_run_folder(digits):
     assert {path.name for path in Path("run").glob("[!.]*")} == {
         *("run.json", "train_test.prototxt", "solver.prototxt", "deploy.prototxt", "train.log"),
         *("checkpoint.json", "snapshots", "metrics.csv", "weights.caffemodel", "result.json"),
-        "predictions.npz",
+        *("predictions.npz", "best.caffemodel"),
     }
     assert len(list(Path("run/snapshots").iterdir())) == 2
     run = Run.open("run")

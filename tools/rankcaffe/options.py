@@ -14,7 +14,7 @@ from rankcaffe.errors import RankcaffeError
 PathLike = str | os.PathLike[str]
 
 DATASETS = ("mnist", "fashion-mnist", "cifar10", "cifar100", "norb", "smallnorb", "folder")
-ARCHITECTURES = ("paper", "nin", "pernodedrop", "lenet")
+ARCHITECTURES = ("paper", "nin", "pernodedrop", "lenet", "fast", "resnet18")
 POOLS = (
     "max",
     "ave",
@@ -26,10 +26,12 @@ POOLS = (
     "expstochastic",
 )
 HEADS = ("dense", "dropout", "drop", "gaussian", "fixed")
+OPTIMIZERS = ("sgd", "nesterov", "adam", "adamw", "rmsprop", "adagrad", "adadelta")
+LR_SCHEDULES = ("constant", "step", "linear", "cosine", "one-cycle", "warm-up")
+IMAGENET = "imagenet"
 SPLITS = ("train", "validation", "test")
 CHANNEL_ORDERS = ("rgb", "bgr")
 MAX_IMAGE_SIDE = 1024
-_ARCHITECTURE_DEFAULTS = {"arch": "paper", "pool": "max", "seed": 1}
 
 Values = dict[str, Any]  # Options by name, as JSON or TOML holds them.
 
@@ -62,10 +64,11 @@ class Option:
 
 
 def choose(name: str, value: str, choices: Iterable[str]) -> str:
-    """Return the choice that the value names, in any letter case."""
+    """Return the choice that the value names, whatever its letter case and hyphens."""
     known = list(choices)
-    if value.lower() in known:
-        return value.lower()
+    for choice in known:
+        if re.sub("[-_]", "", choice) == re.sub("[-_]", "", value.lower()):
+            return choice
     close = difflib.get_close_matches(value.lower(), known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise RankcaffeError(f"unknown {name} {value!r}: choose from {', '.join(known)}.{hint}")
@@ -131,7 +134,7 @@ class Recipe:
     """Which net to train, and how. None leaves the choice to the architecture or the solver."""
 
     arch: str | None = _option(
-        None, str, "The architecture (default: paper).", choices=ARCHITECTURES
+        None, str, "The architecture (default: fast for folder, else paper).", choices=ARCHITECTURES
     )
     pool: str | None = _option(
         None, str, "The pooling method (default: max, or the solver's).", choices=POOLS
@@ -157,7 +160,7 @@ class Recipe:
     crop: int | None = _option(
         None, int, "Train on random crops of this side.", interval=f"[1, {MAX_IMAGE_SIDE}]"
     )
-    mirror: bool = _option(False, bool, "Flip half of the training images.")
+    mirror: bool | None = _option(None, bool, "Flip half of the training images.")
     seed: int | None = _option(
         None,
         int,
@@ -173,14 +176,45 @@ class Recipe:
     head_layers: str | None = _option(
         None, str, "The dense layers that --head replaces (default: the hidden ones)."
     )
+    weights: PathLike | None = _option(  # noqa: RUF009
+        None, str, "Fine-tune: imagenet, a run's folder, a .caffemodel or a .safetensors file."
+    )
+    optimizer: str | None = _option(None, str, "How the weights are updated.", choices=OPTIMIZERS)
+    weight_decay: float | None = _option(None, float, "The weight decay.", interval="[0, 1000]")
+    lr_schedule: str | None = _option(
+        None, str, "The course of the learning rate.", choices=LR_SCHEDULES
+    )
+    warmup: float | None = _option(
+        None, float, "Epochs over which the learning rate rises at first.", interval="[0, 100000]"
+    )
+    label_smoothing: float | None = _option(
+        None, float, "The share of each label that is spread over all classes.", interval="[0, 1)"
+    )
+    translate: int | None = _option(
+        None, int, "Shift training images by up to this many pixels.", interval="[0, 32768]"
+    )
+    cutout: int | None = _option(
+        None, int, "Blank a square of this side in each training image.", interval="[0, 32768]"
+    )
+    balance_classes: bool | None = _option(
+        None, bool, "Give each class the same weight in the loss."
+    )
+    keep: str | None = _option(
+        None, str, "Which epoch's weights the result is of.", choices=("best", "last")
+    )
+    patience: int | None = _option(
+        None, int, "Stop after this many epochs with no better validation.", interval="[1, 100000]"
+    )
+    tensorboard: bool | None = _option(None, bool, "Write curves into RUN/tensorboard.")
 
     def __post_init__(self) -> None:
+        if isinstance(self.weights, str | os.PathLike):
+            object.__setattr__(self, "weights", locate_weights(self.weights, Path()))
         _canonicalise(self)
         if self.solver and self.arch:
             raise RankcaffeError("give arch or solver, not both")
-        for name, default in _ARCHITECTURE_DEFAULTS.items():
-            if self.solver is None and getattr(self, name) is None:
-                object.__setattr__(self, name, default)
+        if self.solver is None and self.seed is None:
+            object.__setattr__(self, "seed", 1)
         for name in ("pool_layers", "head_layers"):
             if (text := getattr(self, name)) is not None:
                 object.__setattr__(self, name, ",".join(layer_names(text, name)))
@@ -192,6 +226,13 @@ class Recipe:
             raise RankcaffeError(
                 f"the {self.head} head takes no dropout_schedule: use dropout, drop or gaussian"
             )
+
+
+def locate_weights(weights: PathLike, start: Path) -> str:
+    """A path means the same from any working folder, and `imagenet` is no path."""
+    if isinstance(weights, str) and weights.lower() == IMAGENET:
+        return IMAGENET
+    return str((start / Path(weights).expanduser()).absolute())
 
 
 def layer_names(text: str, option: str = "layers") -> list[str]:

@@ -66,7 +66,10 @@ def train(
     out: Annotated[Path | None, Option(help="The run's folder.  [default: under runs/]")] = None,
     resume: Annotated[
         Path | None,
-        Option(help="Continue this run. With NAME or --solver, start it if it is not there."),
+        Option(
+            help="Continue this run, or with --epochs extend it. With NAME or --solver, start "
+            "it if it is not there."
+        ),
     ] = None,
     device: Device = "auto",
     **options: Any,
@@ -75,12 +78,12 @@ def train(
     if resume and out:
         raise RankcaffeError("--resume names the run: leave out --out")
     if resume and not name and "solver" not in options:
-        source = options.pop("source", None)
+        source, epochs = options.pop("source", None), options.pop("epochs", None)
         if options:
             raise RankcaffeError(
                 f"--resume takes its settings from the run: leave out {', '.join(options)}"
             )
-        result = rankcaffe.resume(resume, source=source, device=device)
+        result = rankcaffe.resume(resume, source=source, device=device, epochs=epochs)
     else:
         spec, recipe = _data_and_recipe(name, options)
         result = rankcaffe.train(

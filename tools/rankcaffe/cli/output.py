@@ -34,11 +34,21 @@ def dataset(data: Dataset) -> None:
 
 
 def result(run: Result) -> None:
+    if run.stopped_by:
+        print(f"stopped by {run.stopped_by} after epoch {run.epochs:g}")
+    if run.kept == "best":
+        print(f"kept the weights of epoch {run.best_epoch:g}, the best on the validation split")
     if run.validation_accuracy is not None:
         print(f"validation accuracy {run.validation_accuracy:.2%}")
     elif run.validation_loss is not None:
         print(f"validation loss {run.validation_loss:.4g}")
+    if run.validation_balanced_accuracy is not None:
+        print(f"validation balanced accuracy {run.validation_balanced_accuracy:.2%}")
     _scores("test", run.test_accuracy, run.test_outputs)
+    if run.test_balanced_accuracy is not None:
+        print(f"test balanced accuracy {run.test_balanced_accuracy:.2%}")
+    for warning in run.warnings:
+        print(f"warning: {warning}")
     print(f"saved in {run.folder}")
 
 

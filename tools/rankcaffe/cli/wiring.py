@@ -44,7 +44,9 @@ def _parameter(group: type, field: dataclasses.Field[object]) -> inspect.Paramet
     text = option.help
     if option.choices:
         text += f" One of {', '.join(option.choices)}."
-    flag = typer.Option(f"--{field.name.replace('_', '-')}", help=text)
+    name = field.name.replace("_", "-")
+    # Only mirroring is ever on by default.
+    flag = typer.Option(f"--{name}/--no-{name}" if name == "mirror" else f"--{name}", help=text)
     annotation = Annotated[option.kind | None, flag]  # type: ignore[name-defined]
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

@@ -12,6 +12,7 @@ from rankcaffe.errors import RankcaffeError
 from rankcaffe.nets import feeding, paths, surgery
 from rankcaffe.nets.heads import with_head
 from rankcaffe.nets.job import MAX_ITERATIONS, Job, iterations_for
+from rankcaffe.nets.optimization import with_optimization
 from rankcaffe.nets.pooling import TAKE_P_A, with_pooling
 from rankcaffe.options import Recipe
 
@@ -37,21 +38,17 @@ def adapt(job: Job, recipe: Recipe, solvers: int) -> Job:
     solver = job.solver
     if recipe.seed is not None:
         solver.random_seed = recipe.seed
-    if recipe.learning_rate:
-        solver.base_lr = recipe.learning_rate
 
     batch, samples = feeding.batch_and_samples(job.train_net())
     samples = solver.epoch_size or samples
     epoch = Fraction(samples, batch * solver.iter_size * solvers) if samples else None
+    job = replace(job, deploy=_deploy_net(job.inference_net()), epoch_iterations=epoch)
     if recipe.epochs:
-        if epoch is None:
-            raise RankcaffeError(
-                "epochs needs epoch_size in the solver: the size of the training data is unknown"
-            )
+        epoch = job.known_epoch("epochs")
         _stretch(job, iterations_for(recipe.epochs, epoch))
         if solver.test_interval:
             solver.test_interval = math.ceil(epoch)
-    return replace(job, deploy=_deploy_net(job.inference_net()), epoch_iterations=epoch)
+    return with_optimization(job, recipe)
 
 
 def _set_input(recipe: Recipe, training: bool, net: NetParameter) -> None:
@@ -68,6 +65,9 @@ def _set_input(recipe: Recipe, training: bool, net: NetParameter) -> None:
             layer.transform_param.crop_size = recipe.crop
         if recipe.mirror and training:
             layer.transform_param.mirror = True
+    if recipe.mirror is False:
+        for layer in net.layer:
+            surgery.clear(layer.transform_param, "mirror")
 
 
 def _stretch(job: Job, iterations: int) -> None:
@@ -77,6 +77,8 @@ def _stretch(job: Job, iterations: int) -> None:
     solver.max_iter = iterations
     if solver.stepsize:
         solver.stepsize = min(math.ceil(solver.stepsize * factor), MAX_ITERATIONS)
+    if solver.warmup_iter:
+        solver.warmup_iter = min(math.floor(solver.warmup_iter * factor), MAX_ITERATIONS)
     solver.stepvalue[:] = [min(math.ceil(at * factor), MAX_ITERATIONS) for at in solver.stepvalue]
 
 

@@ -10,10 +10,12 @@ from caffe.proto.caffe_pb2 import FillerParameter, NetParameter
 
 from rankcaffe.data import whitening
 from rankcaffe.data.dataset import Dataset
+from rankcaffe.nets import modern_nets, modern_recipes, pretrained
 from rankcaffe.nets.builder import Fields, NetBuilder, learning
 from rankcaffe.nets.heads import PER_NODE_HEADS, PER_NODE_RATE
+from rankcaffe.nets.optimization import decay_for, is_adaptive, rate_for
 from rankcaffe.nets.pooling import TAKE_P_A
-from rankcaffe.options import Recipe
+from rankcaffe.options import Recipe, to_values
 
 _XAVIER = {"type": "xavier"}
 _GLOROT = {"type": "xavier", "variance_norm": FillerParameter.AVERAGE}
@@ -27,15 +29,18 @@ def _gaussian(std: float) -> Fields:
 class Architecture:
     layers: Callable[[NetBuilder, Dataset], NetParameter]
     solver: Fields
-    learning_rate: float
-    epochs: int
     select_num: int
     head: str
+    # A published recipe has these two, and the others make their defaults of the data.
+    learning_rate: float | None = None
+    epochs: int | None = None
+    fit: Callable[[Dataset, Recipe], Recipe] | None = None
     rate_steps: tuple[float, ...] = ()  # Shares of the run after which the rate falls tenfold.
     batch_size: int = 128
     dropout_ratio: float = 0.5
     scale: float | None = None
     subtracts_mean: bool = False
+    mean_pixel: tuple[float, ...] = ()
     whitens: bool = False
 
 
@@ -64,7 +69,9 @@ class _PaperNet:
         net.dense("dense", self.dense, **learning(filler, (1, 2)))
         net.activation(4, **self.activation)
         net.dropout(4)
-        rates_and_decays = [(1, 2)] if self.for_digits else [(100, 200), (250, 0)]
+        # An adaptive optimiser would take the authors' factors, made for SGD's steps, literally.
+        is_plain = self.for_digits or is_adaptive(net.recipe.optimizer)
+        rates_and_decays = [(1, 2)] if is_plain else [(100, 200), (250, 0)]
         classifier = learning(filler, *rates_and_decays)
         net.add("scores", "InnerProduct", num_output=len(dataset.classes), **classifier)
         return net.finish("HingeLoss", norm=P.HingeLoss.L2) if self.for_digits else net.finish()
@@ -72,7 +79,7 @@ class _PaperNet:
 
 def _nin(net: NetBuilder, dataset: Dataset) -> NetParameter:
     net.add("contrast", "MVN", across_channels=True)
-    frozen = {"bias_term": False, "param": {"lr_mult": 0, "decay_mult": 0}}
+    frozen: Fields = {"bias_term": False, "param": {"lr_mult": 0, "decay_mult": 0}}
     net.convolution(
         whitening.LAYER_NAME, dataset.shape[0], whitening.SIDE, pad=whitening.SIDE // 2, **frozen
     )
@@ -209,6 +216,26 @@ _OTHERS = {
         batch_size=64,
         scale=1 / 256,
     ),
+    "fast": Architecture(
+        modern_nets.fast,
+        solver={"type": "Nesterov", "momentum": 0.9},
+        fit=modern_recipes.fast,
+        select_num=2,
+        head="dense",
+        dropout_ratio=0.2,
+        scale=1 / 64,
+        mean_pixel=(120,),
+    ),
+    "resnet18": Architecture(
+        modern_nets.resnet18,
+        solver={"type": "AdamW", "momentum": 0.9, "momentum2": 0.999},
+        fit=modern_recipes.resnet18,
+        select_num=5,
+        head="dense",
+        dropout_ratio=0.2,
+        scale=pretrained.SCALE,
+        mean_pixel=pretrained.MEAN_PIXEL,
+    ),
 }
 
 
@@ -218,7 +245,12 @@ def architecture(recipe: Recipe, dataset: str) -> Architecture:
 
 
 def with_defaults(recipe: Recipe, dataset: str) -> Recipe:
-    """Fill in the architecture's defaults, and clear the options that have no effect."""
+    """Fill in the architecture's defaults, and clear the options that have no effect.
+
+    Those that depend on the data are left to `fitted`.
+    """
+    arch = recipe.arch or ("fast" if dataset == "folder" else "paper")
+    recipe = dataclasses.replace(recipe, arch=arch, pool=recipe.pool or "max")
     defaults = architecture(recipe, dataset)
     scheduled = recipe.dropout_schedule is not None
     if recipe.dropout_schedule is not None:
@@ -229,14 +261,38 @@ def with_defaults(recipe: Recipe, dataset: str) -> Recipe:
     rate = recipe.drop_rate
     if rate is None:
         rate = defaults.dropout_ratio if head == "dropout" else PER_NODE_RATE
-    return dataclasses.replace(
+    # A global window grows with the images, so it gets half its cells, as in a net of the user's.
+    is_global = modern_nets.GLOBAL_POOL in (recipe.pool_layers or "").split(",")
+    select_num = recipe.select_num or (None if is_global else defaults.select_num)
+    recipe = dataclasses.replace(
         recipe,
-        select_num=(recipe.select_num or defaults.select_num) if recipe.pool == "rankave" else None,
+        select_num=select_num if recipe.pool == "rankave" else None,
         p_a=(recipe.p_a or 0.5) if recipe.pool in TAKE_P_A else None,
         head=head,
         head_layers=None if head == "dense" else recipe.head_layers,
         drop_rate=None if scheduled or head == "dense" else rate,
-        epochs=recipe.epochs or defaults.epochs,
-        batch_size=recipe.batch_size or defaults.batch_size,
-        learning_rate=recipe.learning_rate or defaults.learning_rate,
     )
+    if defaults.fit:
+        return recipe
+    published = Recipe(
+        epochs=defaults.epochs,
+        batch_size=defaults.batch_size,
+        learning_rate=defaults.learning_rate,
+        mirror=False,
+    )
+    return _filled(recipe, published, defaults)
+
+
+def fitted(recipe: Recipe, dataset: Dataset) -> Recipe:
+    """Fill in every default."""
+    recipe = with_defaults(recipe, dataset.name)
+    arch = architecture(recipe, dataset.name)
+    return _filled(recipe, arch.fit(dataset, recipe), arch) if arch.fit else recipe
+
+
+def _filled(recipe: Recipe, defaults: Recipe, arch: Architecture) -> Recipe:
+    own, values = arch.solver.get("type", "SGD").lower(), to_values(defaults)
+    values["learning_rate"] = rate_for(recipe.optimizer, own, values["learning_rate"])
+    if "weight_decay" in values:
+        values["weight_decay"] = decay_for(recipe.optimizer, own, values["weight_decay"])
+    return Recipe(**(values | to_values(recipe)))

@@ -1,6 +1,7 @@
 """Stack layers into a classifier, with the recipe's pooling and head."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import caffe
@@ -15,6 +16,14 @@ from rankcaffe.options import Recipe
 Fields = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class End:
+    """Where a chain of layers ends: its top, and the shorter side of that."""
+
+    top: caffe.net_spec.Top
+    side: int
+
+
 class NetBuilder:
     """A chain of layers. Each method appends to it; `recipe` has its defaults filled in."""
 
@@ -22,27 +31,24 @@ class NetBuilder:
         self.recipe = recipe
         self._spec = caffe.NetSpec()
         self._spec.data, self._spec.label = L.Data(ntop=2, **data_layer)
-        self._top = self._spec.data
-        self._side = side
+        self.end = End(self._spec.data, side)
 
-    def add(self, name: str, kind: str, **fields: object) -> None:
-        self._top = self._spec[name] = getattr(L, kind)(self._top, **fields)
+    def add(self, name: str, kind: str, *joined: End, **fields: object) -> None:
+        top = getattr(L, kind)(*(end.top for end in (self.end, *joined)), **fields)
+        self._spec[name], self.end = top, replace(self.end, top=top)
 
     def convolution(
-        self, name: str, filters: int, kernel: int, pad: int = 0, **more: object
+        self, name: str, filters: int, kernel: int, pad: int = 0, stride: int = 1, **more: object
     ) -> None:
-        self._require_side(name, kernel - 2 * pad)
-        self._side += 2 * pad - kernel + 1
-        padding = {"pad": pad} if pad else {}
-        self.add(name, "Convolution", num_output=filters, kernel_size=kernel, **padding, **more)
+        self._slide(name, kernel, pad, stride, rounds_up=False)
+        window = _set(pad=pad or None, stride=stride if stride > 1 else None)
+        self.add(name, "Convolution", num_output=filters, kernel_size=kernel, **window, **more)
 
-    def pool(self, name: str, kernel: int, **more: object) -> None:
-        self._require_side(name, kernel)
-        floor = more.get("round_mode") == P.Pooling.FLOOR
-        self._side = (self._side - kernel + (0 if floor else 1)) // 2 + 1
+    def pool(self, name: str, kernel: int, stride: int = 2, pad: int = 0, **more: object) -> None:
+        self._slide(name, kernel, pad, stride, more.get("round_mode") != P.Pooling.FLOOR)
         method = getattr(P.Pooling, str(self.recipe.pool).upper())
-        fields = _set(select_num=self.recipe.select_num, p_a=self.recipe.p_a)
-        self.add(name, "Pooling", pool=method, kernel_size=kernel, stride=2, **fields, **more)
+        fields = _set(select_num=self.recipe.select_num, p_a=self.recipe.p_a, pad=pad or None)
+        self.add(name, "Pooling", pool=method, kernel_size=kernel, stride=stride, **fields, **more)
 
     def activation(self, number: int | str, kind: str = "ReLU", **fields: object) -> None:
         self.add(f"relu{number}", kind, in_place=True, **fields)
@@ -66,18 +72,21 @@ class NetBuilder:
             self.add(f"drop{number}", "Dropout", in_place=True, **rate)
 
     def finish(self, loss: str = "SoftmaxWithLoss", **fields: object) -> NetParameter:
-        scores = (self._top, self._spec.label)
+        scores = (self.end.top, self._spec.label)
         self._spec.accuracy = L.Accuracy(*scores, include={"phase": caffe.TEST})
         self._spec.loss = getattr(L, loss)(*scores, **fields)
         net: NetParameter = self._spec.to_proto()
         return net
 
-    def _require_side(self, name: str, needed: int) -> None:
-        if self._side < needed:
+    def _slide(self, name: str, kernel: int, pad: int, stride: int, rounds_up: bool) -> None:
+        side, needed = self.end.side, kernel - 2 * pad
+        if side < needed:
             raise RankcaffeError(
                 f"the images are too small for {self.recipe.arch}: layer {name} gets "
-                f"{self._side} pixels a side and needs {needed} (see --size and --crop)"
+                f"{side} pixels a side and needs {needed} (see --size and --crop)"
             )
+        steps = (side - needed + (stride - 1) * rounds_up) // stride
+        self.end = replace(self.end, side=steps + 1)
 
 
 def learning(filler: Fields, rates: Sequence[float], decays: Sequence[float] = ()) -> Fields:

@@ -1,9 +1,11 @@
 """A net's data layer: what it reads, how much there is, and how it comes to read other data."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import caffe
+import numpy as np
 from caffe.proto.caffe_pb2 import DataParameter, LayerParameter, NetParameter
 
 from rankcaffe.data.dataset import LMDB_NAMES, MEAN, Dataset, is_converted
@@ -61,6 +63,25 @@ def with_dataset(job: Job, dataset: Dataset, test_split: str, *, its_mean: bool)
 
 def data_only(layers: list[LayerParameter]) -> caffe.Net:
     return surgery.instantiate(NetParameter(layer=layers))
+
+
+def read_labels(net: NetParameter, blobs: set[str]) -> dict[str, Counter[int]]:
+    """Read the data once, and count the values of these tops of its data layers."""
+    layers = [layer for layer in surgery.data_layers(net) if blobs & set(layer.top)]
+    data = data_only(layers) if blobs <= {top for each in layers for top in each.top} else None
+    if data is None or not data.sample_count:
+        raise RankcaffeError(
+            "the classes cannot be counted: the labels must come from a data layer of known size"
+        )
+    counts: dict[str, Counter[int]] = {name: Counter() for name in blobs}
+    left = data.sample_count
+    while left > 0:
+        batch = data.forward()
+        for name in blobs:
+            values, numbers = np.unique(batch[name][:left].astype(int), return_counts=True)
+            counts[name].update(dict(zip(values.tolist(), numbers.tolist(), strict=True)))
+        left -= len(batch[name])
+    return counts
 
 
 def batch_and_samples(net: NetParameter) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Turn an architecture's recipe and a data set into a net and a solver."""
 
 import math
+import statistics
 from dataclasses import replace
 from fractions import Fraction
 
@@ -10,11 +11,13 @@ from caffe.proto.caffe_pb2 import DataParameter, LayerParameter, SolverParameter
 from rankcaffe.data.dataset import MEAN, WHITENING, Dataset
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.nets import surgery
-from rankcaffe.nets.architectures import Architecture, architecture, with_defaults
+from rankcaffe.nets.architectures import Architecture, architecture, fitted
 from rankcaffe.nets.builder import Fields, NetBuilder
 from rankcaffe.nets.heads import with_head
 from rankcaffe.nets.job import Job, iterations_for
+from rankcaffe.nets.optimization import with_optimization
 from rankcaffe.nets.pooling import with_pooling
+from rankcaffe.nets.regularization import with_regularization
 from rankcaffe.options import Recipe
 
 _KEEP_SNAPSHOT_EVERY_EPOCHS = 25
@@ -22,7 +25,7 @@ _KEEP_SNAPSHOT_EVERY_EPOCHS = 25
 
 def generate(dataset: Dataset, recipe: Recipe, gpus: list[int]) -> Job:
     """The GPUs share the batch, so that the recipe is the same on any number of them."""
-    recipe = with_defaults(recipe, dataset.name)
+    recipe = fitted(recipe, dataset)
     assert recipe.batch_size and recipe.epochs
     arch = architecture(recipe, dataset.name)
     channels, height, width = dataset.shape
@@ -53,12 +56,17 @@ def generate(dataset: Dataset, recipe: Recipe, gpus: list[int]) -> Job:
         solver.device_id = gpus[0]
     if arch.whitens:
         solver.weights.append(str(dataset.folder / WHITENING))
-    job = Job(net, solver, epoch_iterations=epoch)
+    shape = (channels, recipe.crop or height, recipe.crop or width)
+    job = with_optimization(Job(net, solver, epoch_iterations=epoch), recipe)
     if recipe.pool_layers:
-        job = with_pooling(job, recipe)
+        job = with_pooling(_with_deploy(job, shape), recipe)
     if recipe.head_layers:
         job = with_head(job, recipe)
-    shape = (channels, recipe.crop or height, recipe.crop or width)
+    return with_regularization(_with_deploy(job, shape), recipe)
+
+
+def _with_deploy(job: Job, shape: tuple[int, ...]) -> Job:
+    """It tells the blobs' shapes even before the data exists."""
     return replace(job, deploy=surgery.deploy_net(job.inference_net(), shape))
 
 
@@ -80,6 +88,7 @@ def _data_layer(
     transform = {
         "scale": arch.scale,
         "mean_file": arch.subtracts_mean and str(dataset.folder / MEAN),
+        "mean_value": _mean_values(arch.mean_pixel, dataset.shape[0]),
         "crop_size": recipe.crop,
         "mirror": recipe.mirror and split == "train",
     }
@@ -89,6 +98,10 @@ def _data_layer(
         "transform_param": {name: value for name, value in transform.items() if value},
         "data_param": {**source, "backend": DataParameter.LMDB, **order},
     }
+
+
+def _mean_values(pixel: tuple[float, ...], channels: int) -> list[float]:
+    return list(pixel) if len(pixel) in (0, channels) else [round(statistics.mean(pixel), 3)]
 
 
 def _solver(

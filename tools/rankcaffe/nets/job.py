@@ -37,7 +37,17 @@ class Job:
         return self.test_net() or self.train_net()
 
     def copy(self) -> Self:
-        return replace(self, net=surgery.copy(self.net), solver=surgery.copy(self.solver))
+        net, solver = surgery.copy(self.net), surgery.copy(self.solver)
+        return replace(
+            self, net=net, solver=solver, deploy=self.deploy and surgery.copy(self.deploy)
+        )
+
+    def known_epoch(self, option: str) -> Fraction:
+        if self.epoch_iterations is None:
+            raise RankcaffeError(
+                f"{option} needs epoch_size in the solver: the size of the training data is unknown"
+            )
+        return self.epoch_iterations
 
     def edited(
         self,
@@ -68,8 +78,8 @@ class Job:
                 write_atomically(folder / name, prototxt.to_text(message))
 
 
-def iterations_for(epochs: int, epoch_iterations: Fraction) -> int:
-    iterations = math.ceil(epochs * epoch_iterations)
+def iterations_for(epochs: float, epoch_iterations: Fraction) -> int:
+    iterations = math.ceil(Fraction(str(epochs)) * epoch_iterations)
     if iterations > MAX_ITERATIONS:
         raise RankcaffeError(f"{iterations:,} iterations exceed Caffe's {MAX_ITERATIONS:,}")
     return iterations

@@ -23,14 +23,13 @@ def with_pooling(job: Job, recipe: Recipe) -> Job:
         names = _local_layers(job)
     if recipe.pool and not names:
         raise RankcaffeError("the net has no local Pooling layer: name others with --pool-layers")
-    # A recipe's data need not exist yet, so Caffe builds the net only if a default depends on it.
     needs_shapes = recipe.pool == "rankave" and not recipe.select_num
     shapes = _blob_shapes(job) if needs_shapes else {}
     return job.edited(partial(_replace, names, recipe, shapes))
 
 
 def _blob_shapes(job: Job) -> _Shapes:
-    nets = filter(None, (job.test_net(), job.train_net()))
+    nets = [job.deploy] if job.deploy else filter(None, (job.test_net(), job.train_net()))
     return {
         name: tuple(blob.shape)
         for net in nets

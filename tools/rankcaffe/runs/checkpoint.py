@@ -24,6 +24,9 @@ class Checkpoint:
     dropout_rate: float = 0.0
     seconds: float = 0.0
     dropout_rates: dict[str, float] = field(default_factory=dict)  # Of the last iteration.
+    best_iteration: int = 0  # That of the best row on the validation split, if there is one.
+    best_dropout_rates: dict[str, float] = field(default_factory=dict)
+    stopped_by: str | None = None  # `patience` or `callback`, if training is over before its end.
 
     @classmethod
     def load(cls, run_folder: Path) -> Self:
@@ -39,10 +42,16 @@ class Checkpoint:
                 return path
         raise RankcaffeError(f"{state} is missing, so the run cannot be resumed")
 
+    def row_at(self, iteration: int) -> Values | None:
+        return next((row for row in reversed(self.epochs) if row["iteration"] == iteration), None)
+
+    def write(self, run_folder: Path) -> None:
+        write_json(run_folder / _FILE, vars(self))
+
     def save(self, run_folder: Path, solver: caffe.Solver, keep_every: int) -> None:
         """The file names a snapshot only once that is whole; older ones go only after that."""
         solver.snapshot()
-        write_json(run_folder / _FILE, vars(self))
+        self.write(run_folder)
         for path in (run_folder / SNAPSHOT_PREFIX).parent.iterdir():
             if match := re.search(r"_iter_(\d+)\.", path.name):
                 iteration = int(match[1])

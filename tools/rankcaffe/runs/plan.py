@@ -17,7 +17,11 @@ from rankcaffe.runs.run import Run, is_run, read_status
 PLAN = "sweep.json"
 AS_WRITTEN = "the net as written"  # The label of a solver file that no option changes.
 _DATA_OPTIONS = tuple(options_of(DataSpec))
-_NET_OPTIONS = ("solver", *(name for name in options_of(Recipe) if name not in ("solver", "seed")))
+_NET_OPTIONS = (
+    "solver",
+    *(name for name in options_of(Recipe) if name not in ("solver", "seed", "tensorboard")),
+)
+_PATHS = ("source", "solver", "weights")
 
 
 @dataclass
@@ -65,7 +69,10 @@ class Plan:
                 left_out[name] = str(error)
                 continue
             plan.trials[name] = {**run.options, "seed": run.seed}
-            plan.digests[name] = [run.data_digest, run.net_digest]
+            # An extended run is no repeat of one that had its length from the start.
+            course = [run.net_digest, run.extended_at, run.options.get("epochs")]
+            net = short_hash(course) if run.extended_at else run.net_digest
+            plan.digests[name] = [run.data_digest, net]
         if not plan.trials:
             causes = "".join(f": {cause}" for cause in list(left_out.values())[:1])
             raise RankcaffeError(f"{folder} holds neither a sweep nor runs that open{causes}")
@@ -139,7 +146,7 @@ def describe(options: Values, names: Iterable[str]) -> str:
     """The pooling method and the head speak for themselves; other options are named."""
     words = []
     for name in (name for name in names if name in options):
-        value = Path(options[name]).name if name in ("source", "solver") else options[name]
+        value = Path(options[name]).name if name in _PATHS else options[name]
         if name in ("pool", "solver"):
             words.append(value)
         elif name == "head":

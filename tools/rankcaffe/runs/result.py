@@ -23,11 +23,18 @@ class Result:
     epochs: float
     iterations: int
     seconds_per_epoch: float
-    dropout_rates: dict[str, float]  # Of the last iteration.
+    dropout_rates: dict[str, float]  # Of the last iteration of the kept weights.
     seed: int
     test_loss: float | None = None  # The weighted sum of the net's losses.
     validation_loss: float | None = None
     test_dropout_rates: dict[str, float] = field(default_factory=dict)  # For `sample_at_test`.
+    # The mean of the classes' recalls, where the split's classes are uneven.
+    test_balanced_accuracy: float | None = None
+    validation_balanced_accuracy: float | None = None
+    best_epoch: float | None = None  # On the validation split.
+    kept: str = "last"  # Or `best`: the weights that the figures are of.
+    stopped_by: str | None = None  # `patience` or `callback`.
+    warnings: list[str] = field(default_factory=list)
 
     def __fspath__(self) -> str:
         """A result stands for its run wherever a run's folder is taken."""

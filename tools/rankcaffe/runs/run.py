@@ -56,6 +56,7 @@ class Run:
     changes: list[str] = field(default_factory=list)  # What the options made of those files.
     kept_files: KeptFiles = field(default_factory=dict)
     images: Images | None = None
+    extended_at: list[int] = field(default_factory=list)  # The iterations at which it was extended.
 
     @classmethod
     def open(cls, folder: PathLike) -> Self:
@@ -81,11 +82,14 @@ class Run:
             require_unused(self.folder)
             (self.folder / _CREATING).touch()
             write_files()
-            stored = dataclasses.asdict(self)
-            stored |= {name: str(stored[name]) for name in _FRACTIONS}
-            del stored["folder"]
-            write_json(self.folder / DESCRIPTION, stored)
+            self.save()
             (self.folder / _CREATING).unlink()
+
+    def save(self) -> None:
+        stored = dataclasses.asdict(self)
+        stored |= {name: str(stored[name]) for name in _FRACTIONS}
+        del stored["folder"]
+        write_json(self.folder / DESCRIPTION, stored)
 
     def job(self) -> Job:
         """Return the net and the solver. The data is named where it was when the run began."""

@@ -11,7 +11,10 @@ from rankcaffe.nets import paths, prototxt, surgery
 from rankcaffe.nets.job import Job
 from rankcaffe.nets.solver_file import job_of
 
-WEIGHTS = "weights.caffemodel"
+WEIGHTS = "weights.caffemodel"  # Those that the result is of.
+BEST_WEIGHTS = "best.caffemodel"
+LAST_WEIGHTS = "last.caffemodel"
+_OWN_NAMES = (WEIGHTS, BEST_WEIGHTS, LAST_WEIGHTS, MEAN)
 KeptFiles = dict[str, str]  # The names of the run's own copies, by their paths in its prototxt.
 
 
@@ -28,7 +31,7 @@ def files_to_keep(job: Job) -> KeptFiles:
     for number, path in enumerate(paths.model_files(job), 1):
         name = Path(path).name
         is_plain = name.endswith((".caffemodel", ".caffemodel.h5", ".binaryproto"))
-        is_free = is_plain and name not in (WEIGHTS, MEAN, *kept.values())
+        is_free = is_plain and name not in (*_OWN_NAMES, *kept.values())
         kept.setdefault(path, name if is_free else f"given-{number}-{name}")
     return kept
 

@@ -19,6 +19,7 @@ from rankcaffe.options import (
     Values,
     choose,
     layer_names,
+    locate_weights,
     options_of,
     with_plain_keys,
 )
@@ -102,6 +103,8 @@ def _parse(content: Values, path: Path) -> Grid:
     }
     if "solver" in baseline:
         baseline["solver"] = str(_beside(path, baseline["solver"]))
+    if "weights" in baseline:
+        baseline["weights"] = locate_weights(baseline["weights"], path.absolute().parent)
     for name in baseline.keys() & {"pool_layers", "head_layers"}:
         baseline[name] = ",".join(layer_names(baseline[name], name))
     return Grid(str(content.get("title", path.stem)), seeds, points, baseline)
@@ -137,6 +140,8 @@ def _point(values: Values, path: Path) -> Point:
         for name in ("source", "solver")
         if isinstance(values.get(name), str)
     }
+    if isinstance(weights := values.get("weights"), str):
+        values = {**values, "weights": locate_weights(weights, path.absolute().parent)}
     spec, recipe = read_options(values | files, DEFAULT_VALIDATION)
     if spec and not spec.validation:
         raise RankcaffeError("validation must be above 0: a sweep chooses on held-out images")

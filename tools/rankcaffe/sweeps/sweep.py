@@ -21,6 +21,7 @@ from rankcaffe.runs.run import Run, read_status, require_unused, save_failure
 from rankcaffe.sweeps.executors import DaskExecutor, Executor, LocalExecutor
 from rankcaffe.sweeps.grid import Grid, Point, grid_of, read_grid
 from rankcaffe.sweeps.trial import Trial
+from rankcaffe.sweeps.watching import watching
 from rankcaffe.terminal import note, progress_bar
 from rankcaffe.training import solvers
 from rankcaffe.training.preparation import prepare
@@ -148,7 +149,8 @@ def _stem(configuration: _Checked) -> str:
     recipe, dataset = configuration.recipe, configuration.dataset
     if recipe.solver or not dataset:
         return f"solver-{short_hash(configuration.digests)}"
-    key = short_hash([dataset.digest, to_values(dataclasses.replace(recipe, seed=0))])
+    options = to_values(dataclasses.replace(recipe, seed=0, tensorboard=None))
+    key = short_hash(configuration.digests if recipe.weights else [dataset.digest, options])
     return f"{dataset.name}-{recipe.arch}-{recipe.pool}-{recipe.head}-{key}"
 
 
@@ -159,6 +161,7 @@ def _run(executor: Executor, trials: list[Trial], labels: dict[Path, str]) -> No
         return
     with (
         progress_bar("trials", len(trials), done) as bar,
+        watching([each.folder for each in pending], labels, bar),
         closing(executor.run(pending)) as outcomes,
     ):
         for trial, failure in outcomes:

@@ -1,14 +1,14 @@
 """Take a run from its checkpoint to its result."""
 
 import itertools
-import math
 import signal
 import statistics
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from types import FrameType
 
 import caffe
@@ -21,15 +21,19 @@ from rankcaffe.nets import feeding, surgery
 from rankcaffe.nets.job import Job
 from rankcaffe.nets.prototxt import SNAPSHOT_PREFIX
 from rankcaffe.nets.weights import remove_folder_names
-from rankcaffe.runs import format1
+from rankcaffe.options import Values
+from rankcaffe.runs import balance, format1
 from rankcaffe.runs.checkpoint import Checkpoint
 from rankcaffe.runs.result import COLUMN_PREFIXES, Result
 from rankcaffe.runs.run import FAILURE, LOG, Run, save_failure
 from rankcaffe.runs.run_data import require_original_sources
 from rankcaffe.runs.scoring import Scores, for_scoring, score
 from rankcaffe.runs.source_digests import reads_lists
-from rankcaffe.runs.stored_job import WEIGHTS
-from rankcaffe.terminal import Bar, note, progress_bar
+from rankcaffe.runs.stored_job import BEST_WEIGHTS, LAST_WEIGHTS, WEIGHTS
+from rankcaffe.terminal import note
+from rankcaffe.training import curves
+from rankcaffe.training.best_epoch import BestEpoch
+from rankcaffe.training.progress import Progress
 from rankcaffe.training.solvers import open_solver
 
 _BURST_SECONDS = 0.2
@@ -38,7 +42,13 @@ _LONGEST_UNSAVED_SECONDS = 300
 _SAVING_SHARE = 0.02
 
 
-def train_to_end(run: Run, job: Job, dataset: Dataset | None, gpus: list[int]) -> Result:
+# It gets each row of metrics.csv, and ends the training by returning True.
+EpochCallback = Callable[[Values], bool | None]
+
+
+def train_to_end(
+    run: Run, job: Job, dataset: Dataset | None, gpus: list[int], on_epoch: EpochCallback | None
+) -> Result:
     """The job reads the run's data where that is now."""
     checkpoint, test_nets = Checkpoint.load(run.folder), _test_nets(run, job, dataset)
     checkpoint.epochs = [
@@ -52,9 +62,11 @@ def train_to_end(run: Run, job: Job, dataset: Dataset | None, gpus: list[int]) -
             _stop_signals() as signals,
             caffe_log(run.folder / LOG),
             open_solver(job, list(test_nets.values()), gpus, state) as solver,
-            progress_bar("training", job.solver.max_iter, checkpoint.iteration) as bar,
+            Progress.shown(run, job, checkpoint.iteration, solver.net.sample_count > 0) as progress,
+            curves.writer(run, checkpoint.epochs) as draw,
         ):
-            return _Training(run, job, test_nets, solver, checkpoint).finish(bar, signals)
+            training = _Training(run, job, test_nets, solver, checkpoint, progress)
+            return training.finish([draw, on_epoch] if on_epoch else [draw], signals)
     except caffe.DivergedError as error:
         save_failure(run.folder, "diverged", str(error))
         raise
@@ -83,22 +95,25 @@ class _Training:
         test_nets: dict[str, NetParameter],
         solver: caffe.Solver,
         checkpoint: Checkpoint,
+        progress: Progress,
     ) -> None:
         self._run, self._job, self._test_nets = run, job, test_nets
-        self._solver, self._checkpoint = solver, checkpoint
+        self._solver, self._checkpoint, self._progress = solver, checkpoint, progress
+        self._best = BestEpoch(run, checkpoint)
         self._scores: dict[str, Scores] = {}  # At the end of the last row.
         self._saved_at, self._saving_seconds = time.monotonic(), 0.0
 
-    def finish(self, bar: Bar, signals: list[int]) -> Result:
+    def finish(self, callbacks: list[EpochCallback], signals: list[int]) -> Result:
         checkpoint = self._checkpoint
-        while checkpoint.iteration < self._job.solver.max_iter:
-            row = len(checkpoint.epochs) + 1
-            steps = self._step_briefly(self._end_of(row), signals)
-            bar.advance(steps, status=f"{self._name(row)}, loss {self._solver.loss:.4f}")
-            ends_row = checkpoint.iteration == self._end_of(row)
-            if ends_row:
-                self._close_row(row)
-            if signals or self._save_is_due(ends_row):
+        while not self._is_over():
+            start = checkpoint.epochs[-1]["iteration"] if checkpoint.epochs else 0
+            end = self._progress.end_of_row_after(start)
+            self._step_briefly(end, signals)
+            self._progress.advance(checkpoint.iteration, end, self._solver.loss)
+            if checkpoint.iteration == end:
+                self._close_row(end - start)
+                self._decide_whether_to_stop(callbacks)
+            if signals or self._save_is_due(checkpoint.iteration == end):
                 self._save()
             if signals:
                 raise TrainingStopped(
@@ -108,31 +123,32 @@ class _Training:
                 )
         return self._result()
 
-    def _end_of(self, row: int) -> int:
-        return min(math.ceil(row * self._run.row_iterations), self._job.solver.max_iter)
-
-    def _epochs_after(self, row: int) -> float:
-        run = self._run
-        if run.row_iterations == run.epoch_iterations and (
-            self._end_of(row) >= row * run.row_iterations
-        ):
-            return row
-        return round(float(self._end_of(row) / run.epoch_iterations), 4)
-
-    def _name(self, row: int) -> str:
-        is_epoch = isinstance(self._epochs_after(row), int) and self._solver.net.sample_count
-        return f"epoch {row}" if is_epoch else f"iteration {self._end_of(row)}"
-
-    def _step_briefly(self, end: int, signals: list[int]) -> int:
-        """Return the steps taken. On a small net, a bar update after each would be costly."""
+    def _is_over(self) -> bool:
         checkpoint = self._checkpoint
-        first, start = checkpoint.iteration, time.perf_counter()
+        return bool(checkpoint.stopped_by) or checkpoint.iteration >= self._job.solver.max_iter
+
+    def _decide_whether_to_stop(self, callbacks: list[EpochCallback]) -> None:
+        checkpoint = self._checkpoint
+        try:
+            answers = [callback(dict(checkpoint.epochs[-1])) for callback in callbacks]
+        except Exception:
+            self._save()  # A pruner stops a trial by raising.
+            raise
+        if self._is_over():
+            return
+        if any(answers):
+            checkpoint.stopped_by = "callback"
+        elif self._best.has_run_out_of_patience():
+            checkpoint.stopped_by = "patience"
+
+    def _step_briefly(self, end: int, signals: list[int]) -> None:
+        """On a small net, a bar update after each step would be costly."""
+        checkpoint, start = self._checkpoint, time.perf_counter()
         while checkpoint.iteration < end and not signals:
             self._step()
             if time.perf_counter() - start > _BURST_SECONDS:
                 break
         checkpoint.seconds += time.perf_counter() - start
-        return checkpoint.iteration - first
 
     def _step(self) -> None:
         checkpoint = self._checkpoint
@@ -142,14 +158,13 @@ class _Training:
         checkpoint.loss += self._solver.loss
         checkpoint.dropout_rate += sum(rates.values()) / (len(rates) or 1)
 
-    def _close_row(self, number: int) -> None:
+    def _close_row(self, iterations: int) -> None:
         checkpoint, split = self._checkpoint, self._run.monitored_split
-        iterations = checkpoint.iteration - self._end_of(number - 1)
         self._scores.clear()
         scores = self._score(split) if split else None
         prefix = COLUMN_PREFIXES[split or "test"]
         row = {
-            "epoch": self._epochs_after(number),
+            "epoch": self._progress.epochs_at(checkpoint.iteration),
             "iteration": checkpoint.iteration,
             "train_loss": checkpoint.loss / iterations,
             f"{prefix}_loss": scores.loss if scores else None,
@@ -157,18 +172,21 @@ class _Training:
             "dropout_rate": round(checkpoint.dropout_rate / iterations, 6),
             "seconds": round(checkpoint.seconds, 3),
         }
+        if scores and self._run.options.get("balance_classes"):
+            row[f"{prefix}_balanced_accuracy"] = balance.balanced_accuracy(scores.samples)
         checkpoint.epochs.append(row)
+        self._best.consider(self._solver.net)
         checkpoint.loss = checkpoint.dropout_rate = checkpoint.seconds = 0.0
-        line = f"{self._name(number)}: loss {row['train_loss']:.4f}"
+        line = f"{self._progress.name(checkpoint.iteration)}: loss {row['train_loss']:.4f}"
         if scores and scores.accuracy is not None:
             line += f", {split} accuracy {scores.accuracy:.2%}"
         elif scores and scores.loss is not None:
             line += f", {split} loss {scores.loss:.4f}"
-        note(f"{line} ({row['seconds']:.1f} s)")
+        note(f"{line} ({row['seconds']:.1f} s{self._progress.time_left()})")
         caffe.log(line)
 
     def _save_is_due(self, ends_row: bool) -> bool:
-        if self._checkpoint.iteration == self._job.solver.max_iter:
+        if self._is_over():
             return True
         unsaved = time.monotonic() - self._saved_at
         is_cheap = unsaved * _SAVING_SHARE >= self._saving_seconds
@@ -178,6 +196,7 @@ class _Training:
         start = time.monotonic()
         self._require_unchanged_files()
         self._checkpoint.save(self._run.folder, self._solver, self._job.solver.snapshot)
+        self._best.mark_saved()
         self._run.save_metrics(self._checkpoint.epochs)
         self._saved_at = time.monotonic()
         self._saving_seconds = self._saved_at - start
@@ -198,9 +217,15 @@ class _Training:
         return self._scores.get(split)
 
     def _result(self) -> Result:
-        folder, rows = self._run.folder, self._checkpoint.epochs
-        self._solver.net.save(folder / WEIGHTS)
-        for weights in (folder / WEIGHTS, *(folder / SNAPSHOT_PREFIX).parent.glob("*.caffemodel")):
+        folder, checkpoint, rows = self._run.folder, self._checkpoint, self._checkpoint.epochs
+        best = self._best.publish()
+        keeps_best = bool(best) and self._run.options.get("keep") == "best"
+        if keeps_best:
+            _save_weights(self._solver.net, folder / LAST_WEIGHTS)
+            self._solver.net.copy_from(folder / BEST_WEIGHTS)
+            self._scores.clear()
+        _save_weights(self._solver.net, folder / WEIGHTS)
+        for weights in (folder / SNAPSHOT_PREFIX).parent.glob("*.caffemodel"):
             remove_folder_names(weights)
         validation, test = self._score("validation"), self._score("test")
         if test:
@@ -213,21 +238,32 @@ class _Training:
             test_samples=test.count if test else None,
             test_outputs=test.outputs if test else {},
             validation_accuracy=validation.accuracy if validation else None,
-            train_loss=rows[-1]["train_loss"],
+            train_loss=(best if best and keeps_best else rows[-1])["train_loss"],
             epochs=rows[-1]["epoch"],
-            iterations=self._checkpoint.iteration,
+            iterations=checkpoint.iteration,
             seconds_per_epoch=statistics.median(
                 row["seconds"] / (end - start or 1e-4)
                 for row, (start, end) in zip(rows, spans, strict=True)
             ),
-            dropout_rates=self._checkpoint.dropout_rates,
+            dropout_rates=checkpoint.best_dropout_rates if keeps_best else checkpoint.dropout_rates,
             seed=self._run.seed,
             test_loss=test.loss if test else None,
             validation_loss=validation.loss if validation else None,
             test_dropout_rates=self._solver.test_nets[0].dropout_rates if self._test_nets else {},
+            test_balanced_accuracy=balance.if_uneven(test),
+            validation_balanced_accuracy=balance.if_uneven(validation),
+            best_epoch=best["epoch"] if best else None,
+            kept="best" if keeps_best else "last",
+            stopped_by=checkpoint.stopped_by,
+            warnings=balance.warnings(test or validation),
         )
         result.save()
         return result
+
+
+def _save_weights(net: caffe.Net, path: Path) -> None:
+    net.save(path)
+    remove_folder_names(path)
 
 
 @contextmanager

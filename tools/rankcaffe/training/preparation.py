@@ -15,12 +15,15 @@ from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import short_hash
 from rankcaffe.nets import content, feeding, paths, solver_file
 from rankcaffe.nets.adapt import adapt, without_idle_options
-from rankcaffe.nets.architectures import with_defaults
+from rankcaffe.nets.architectures import fitted, with_defaults
 from rankcaffe.nets.generate import generate
 from rankcaffe.nets.job import Job
+from rankcaffe.nets.regularization import with_regularization
 from rankcaffe.options import DATASETS, DataSpec, Recipe, Values, split_values, to_values
 from rankcaffe.runs.source_digests import digest_sources
 from rankcaffe.terminal import note
+from rankcaffe.training import curves
+from rankcaffe.training.fine_tuning import with_net_of_weights, with_weights
 
 _SMALL_TEST_BATCH = 32
 
@@ -45,7 +48,9 @@ class Setup:
         return self.dataset.digest if self.dataset else short_hash(self.source_digests)
 
     def digests(self, solvers: int = 1) -> list[str]:
-        return [self.data_digest, content.digest(self.job, solvers)]
+        net = content.digest(self.job, solvers)
+        course = [self.options.get("keep", "last"), self.options.get("patience")]
+        return [self.data_digest, net if course == ["last", None] else short_hash([net, course])]
 
 
 def read_options(values: Values, validation: float | None = None) -> tuple[DataSpec | None, Recipe]:
@@ -82,6 +87,9 @@ def _own_dataset(solver: Path) -> Dataset | None:
 
 def effective(recipe: Recipe, spec: DataSpec | None) -> Recipe:
     """Fill in the defaults, and clear the options that have no effect."""
+    recipe = with_net_of_weights(recipe)
+    if recipe.tensorboard:
+        curves.require_library()
     if recipe.solver:
         return without_idle_options(recipe)
     if spec is None:
@@ -106,7 +114,9 @@ def prepare(
             setup = _from_solver(recipe.solver, recipe, dataset, len(gpus) or 1)
         else:
             assert dataset
+            recipe = completed(recipe, dataset)
             setup = _from_architecture(recipe, dataset, gpus)
+    recipe = _with_course(recipe, setup.monitored_split)
     data: Values = {}
     if setup.dataset:
         # Converted data may bring options of its own, and those are what the run is on.
@@ -115,8 +125,26 @@ def prepare(
     return dataclasses.replace(setup, options=data | to_values(recipe))
 
 
+def completed(recipe: Recipe, dataset: Dataset) -> Recipe:
+    """Fill in those defaults of an architecture that depend on the data."""
+    return _with_course(fitted(recipe, dataset), dataset.monitored_split)
+
+
+def _with_course(recipe: Recipe, monitored_split: str | None) -> Recipe:
+    """Only a validation split may choose an epoch. The published recipes end on their last."""
+    if monitored_split == "validation":
+        prefers_best = recipe.patience or recipe.arch in ("fast", "resnet18")
+        return dataclasses.replace(recipe, keep=recipe.keep or ("best" if prefers_best else None))
+    if recipe.patience or recipe.keep == "best":
+        name = "patience" if recipe.patience else "keep best"
+        raise RankcaffeError(f"{name} needs a validation split: add --validation 0.1")
+    return recipe
+
+
 def _from_architecture(recipe: Recipe, dataset: Dataset, gpus: list[int]) -> Setup:
     job = generate(dataset, recipe, gpus)
+    if recipe.weights:
+        job = with_weights(job, str(recipe.weights), dataset)
     assert job.epoch_iterations
     name = f"{dataset.name}-{recipe.arch}-{recipe.pool}"
     return Setup(name, job, {}, dataset, dataset.monitored_split, job.epoch_iterations)
@@ -145,6 +173,8 @@ def _from_solver(path: Path, recipe: Recipe, dataset: Dataset | None, solvers: i
         changes.append(f"data layers: read {dataset.name}" + ", and its mean" * has_mean)
     else:
         job = solver_file.with_sources_located(job, path)
+    if recipe.weights:
+        job.solver.ClearField("weights")
     written = paths.with_model_files(job, partial(solver_file.locate, path))
     digests = {}
     if not dataset:
@@ -158,8 +188,11 @@ def _from_solver(path: Path, recipe: Recipe, dataset: Dataset | None, solvers: i
         remarks.append("the test net reads the training data, so its figures go by that name")
 
     job = adapt(written, recipe, solvers)
-    changes += content.describe_changes(content.settings(written), content.settings(job))
     remarks += _options_in_vain(written, job, recipe, solvers)
+    if recipe.weights:
+        job = with_weights(job, str(recipe.weights), dataset)
+    job = with_regularization(job, recipe)
+    changes += content.describe_changes(content.settings(written), content.settings(job))
     if job.solver.random_seed < 0:
         job.solver.random_seed = secrets.randbelow(2**30)
     by_epoch = job.epoch_iterations and (recipe.epochs or not job.solver.test_interval)
@@ -176,7 +209,7 @@ def _options_in_vain(written: Job, job: Job, recipe: Recipe, solvers: int) -> li
     remarks = []
     for name, main in needs.items():
         if getattr(recipe, name) is not None and getattr(recipe, main) is None:
-            without = adapt(written, dataclasses.replace(recipe, **{name: None}), solvers)  # type: ignore[arg-type]
+            without = adapt(written, dataclasses.replace(recipe, **{name: None}), solvers)
             if without.net == job.net:
                 remarks.append(f"{name} has no effect on this net without {main}")
     return remarks

@@ -1,11 +1,12 @@
 """Write a recipe as files for Caffe's own tools."""
 
+import shutil
 from pathlib import Path
 
 from rankcaffe.data.prepare import Data, as_data_spec, find_or_expect_data
 from rankcaffe.devices import find_gpus
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.nets import prototxt, solver_file
+from rankcaffe.nets import pretrained, prototxt, solver_file
 from rankcaffe.options import PathLike, Recipe
 from rankcaffe.runs.run import require_no_run
 from rankcaffe.terminal import note
@@ -34,8 +35,14 @@ def write_prototxt(
     setup = preparation.prepare(spec, recipe, gpus, expected)
     for line in (*setup.remarks, *(f"changed {change}" for change in setup.changes)):
         note(line)
+    for name in ("keep", "patience", "tensorboard"):
+        if getattr(given, name):
+            note(f"{name} has no effect on these files: it is for `train`")
     job = setup.job if recipe.solver else setup.job.ending_on_a_test()
     job.solver.solver_mode = job.solver.GPU if gpus else job.solver.CPU
     folder.mkdir(parents=True, exist_ok=True)
+    if recipe.weights and pretrained.is_pytorchs(str(recipe.weights)):
+        # A cache may be emptied.
+        job.solver.weights[0] = shutil.copy(job.solver.weights[0], str(folder))
     job.write(folder)
     return folder / prototxt.SOLVER

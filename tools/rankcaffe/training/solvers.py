@@ -19,6 +19,7 @@ from rankcaffe.data.dataset import WHITENING, Dataset
 from rankcaffe.devices import activate
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.nets import prototxt, surgery
+from rankcaffe.nets.classifiers import classifier_names
 from rankcaffe.nets.job import MAX_ITERATIONS, Job
 from rankcaffe.nets.weights import load_and_list_untrained
 from rankcaffe.runs.scoring import for_scoring
@@ -32,7 +33,10 @@ def check(job: Job, dataset: Dataset | None) -> list[str]:
         activate([])
         settings = _settings(job, [for_scoring(test_net)] if test_net else [], [], False)
         settings.snapshot_prefix = str(Path(scratch, "check"))
-        net = _build(prototxt.to_text(settings), None).net
+        solver = _build(prototxt.to_text(settings), None)
+        getattr(solver, "lr", None)  # Caffe would not look at lr_policy before the first step.
+        net = solver.net
+        del solver  # Its test nets' threads would go on logging after this block.
         if dataset and (comparison := surgery.accuracy_or_class_loss(job.train_net())):
             scores, labels = (net.blobs[name].count for name in comparison.bottom)
             if scores // labels < len(dataset.classes):
@@ -45,6 +49,8 @@ def check(job: Job, dataset: Dataset | None) -> list[str]:
         untrained = load_and_list_untrained(net, job.solver.weights) if weights else []
     if not untrained:
         return []
+    if set(untrained) <= set(classifier_names(job.train_net())):
+        return [f"the weights have no classifier for these classes: {', '.join(untrained)} is new"]
     return [f"{', '.join(weights)} leaves these layers untrained: {', '.join(untrained)}"]
 
 
