@@ -76,7 +76,7 @@ def evaluate(
             raise RankcaffeError(f"{run.folder} gives no image a class, so it has no page to show")
         if page:
             mistakes = surest_mistakes(definition, scores.samples, confidences, classes, data)
-            text = evaluation_page(run.folder.name, data.description, classes, confusion, mistakes)
+            text = evaluation_page(run.folder.name, data.description, classes, scores, mistakes)
             write_output(page, text)
     return Evaluation(data.split, scores.count, scores.accuracy, scores.outputs, classes, confusion)
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from rankcaffe.pages import render
 from rankcaffe.prediction.mistakes import Mistake
+from rankcaffe.runs.balance import balanced_accuracy
+from rankcaffe.runs.scoring import Scores
 
 _MOST_MATRIX_COLUMNS = 40
 
@@ -24,10 +26,10 @@ def evaluation_page(
     run: str,
     data: str,
     names: Sequence[str],
-    confusion: Sequence[Sequence[int]],
+    scores: Scores,
     mistakes: Sequence[Mistake],
 ) -> str:
-    matrix = np.array(confusion)
+    matrix = scores.confusion()
     hits, images, guesses = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
     errors = matrix - np.diag(hits)
     classes = [
@@ -44,12 +46,12 @@ def evaluation_page(
         "prediction/evaluation.html",
         title=f"Evaluation of {run}",
         data=data,
-        confusion=confusion,
+        confusion=matrix.tolist(),
         classes=classes,
         has_matrix=len(classes) <= _MOST_MATRIX_COLUMNS,
         total=images.sum(),
         wrong=errors.sum(),
-        accuracy=hits.sum() / images.sum(),
-        balanced=np.mean([each.recall for each in classes if each.recall is not None]),
+        accuracy=scores.accuracy,
+        balanced=balanced_accuracy(scores.samples),
         mistakes=mistakes,
     )

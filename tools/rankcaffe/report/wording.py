@@ -7,7 +7,7 @@ from rankcaffe.report.study import Comparison, Measure, Row
 from rankcaffe.runs.plan import describe
 
 METHOD = (
-    "Figures are those of the last weights: the mean over seeds ± the sample standard deviation. "
+    "Figures are those of the kept weights: the mean over seeds ± the sample standard deviation. "
     "Nets with no accuracy are compared by their loss. Intervals and p cover both the noise of "
     "training and that of a finite test set: they come from resampling the seeds, by Student's t, "
     "and the test images, or the test batches for a loss. Differences are paired by image, and by "
