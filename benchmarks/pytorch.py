@@ -62,7 +62,10 @@ def _pooling(work: Work) -> Race:
         return partial(_step, partial(form, laid_x.requires_grad_()), [laid_x], laid_dy)
 
     contenders = {name: step(module, layout) for name, layout in LAYOUTS.items()}
-    for name, (form, layout) in peer_forms(work, headline=False).items():
+    peers = peer_forms(work, headline=False)
+    if len(peers) > 1:  # Where the pairwise form applies, this one is several times slower.
+        del peers["PyTorch unfold"]
+    for name, (form, layout) in peers.items():
         draws = None
         if work.method in SAMPLED_METHODS:
             draws = torch.tensor(window_draws(KEY, shape)).float().contiguous(memory_format=layout)

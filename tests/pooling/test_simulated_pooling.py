@@ -105,6 +105,11 @@ def test_pytorchs_modules_on_these_kernels(kernels, monkeypatch, request, method
     check(Problem(Pooling(method, (kernel, kernel), (2, 2), (1, 1), "FLOOR"), (2, 3, 15, 16)), run)
 
 
+def test_a_library_without_a_layer_says_so(kernels):
+    with pytest.raises(RuntimeError, match="built without this layer"):
+        kernels.row_words(1)
+
+
 @settings(max_examples=60)
 @given(problems(planes=(1, 3)))
 def test_max_mask(kernels, problem):

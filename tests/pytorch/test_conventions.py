@@ -133,6 +133,16 @@ def test_a_forward_mode_derivative_is_an_error(name):
         module(torch.autograd.forward_ad.make_dual(x, x))
 
 
+@pytest.mark.filterwarnings("ignore")
+@each(["RANKAVE", "drop"])
+def test_transforms_that_would_mislead_are_errors(name):
+    module, x = make(name)
+    with pytest.raises(RuntimeError, match=r"no torch\.func transform"):
+        torch.func.jvp(module, (x,), (x,))
+    with pytest.raises(RuntimeError, match=r"or torch\.jit\.trace"):
+        torch.jit.trace(module, x)
+
+
 @each(SAMPLING)
 def test_draws_follow_the_seed_and_the_mode(name):
     module, x = make(name)

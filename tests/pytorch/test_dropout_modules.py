@@ -163,6 +163,24 @@ def test_masked_weights_load_under_no_other_mask(options):
         nn.Linear(9, 5).load_state_dict(state)
 
 
+@pytest.mark.parametrize("assign", [False, True])
+def test_plain_weights_complete_a_layer_that_was_made_without_values(assign):
+    expected = PerNodeDrop(9, 5, fixed_mask=True, mask_seed=7)
+    module = PerNodeDrop(9, 5, device="meta", fixed_mask=True, mask_seed=7)
+    if not assign:
+        module.to_empty(device="cpu").mask_kind.zero_()
+    module.load_state_dict(dict(expected.named_parameters()), assign=assign)
+    torch.testing.assert_close(module.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+
+def test_a_transformers_fast_path_keeps_the_mask():
+    layer, x = nn.TransformerEncoderLayer(8, 2, 16, 0, batch_first=True), torch.randn(2, 5, 8)
+    layer.linear1 = PerNodeDrop(8, 16, fixed_mask=True)
+    expected = layer(x)
+    with torch.no_grad():
+        torch.testing.assert_close(layer.eval()(x), expected)
+
+
 def test_a_fixed_mask_survives_being_made_on_the_meta_device():
     with torch.device("meta"):
         module = PerNodeDrop(9, 5, fixed_mask=True, mask_seed=7)

@@ -4,7 +4,7 @@ Both are tensors on the host, so that a compiled graph takes them as inputs.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rankcaffe.torch.arguments import single
 
@@ -12,6 +12,15 @@ from rankcaffe.torch.arguments import single
 def draw_key() -> Tensor:
     """From the CPU's generator, which `manual_seed` sets and checkpointing restores."""
     return torch.randint(2**63 - 1, (), dtype=torch.int64, device="cpu")
+
+
+def insist_on_forward(module: nn.Module) -> None:
+    """In eval, a transformer layer skips its modules' `forward` unless one of them has a hook."""
+    module.register_forward_pre_hook(_do_nothing)
+
+
+def _do_nothing(module: nn.Module, inputs: object) -> None:
+    pass
 
 
 class DropRate:

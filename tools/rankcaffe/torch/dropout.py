@@ -14,7 +14,7 @@ from rankcaffe.torch.buffers import (
     narrowed,
     widened,
 )
-from rankcaffe.torch.draws import DropRate, draw_key
+from rankcaffe.torch.draws import DropRate, draw_key, insist_on_forward
 from rankcaffe.torch.operators import Context, Gradients, Operator
 
 
@@ -48,6 +48,8 @@ class Dropout(nn.Dropout):
     def __init__(self, p: float = 0.5, *, sample_at_test: bool = False) -> None:
         super().__init__(p)
         self.sample_at_test = sample_at_test
+        if sample_at_test:
+            insist_on_forward(self)
 
     @property
     def p(self) -> float:

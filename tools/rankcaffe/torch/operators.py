@@ -68,6 +68,9 @@ class Operator(Generic[Result]):
 
     def __call__(self, *inputs: object) -> Result:
         """The dispatcher costs more than a small layer, so plain eager calls go around it."""
+        # The first would give a forward derivative of 0 in silence.
+        if torch._C._are_functorch_transforms_active() or torch.jit.is_tracing():
+            raise RuntimeError("rankcaffe's layers take no torch.func transform or torch.jit.trace")
         if torch.compiler.is_compiling() or _is_observed(inputs):
             return self.registered(*inputs)
         if self._is_backward and not torch.is_grad_enabled():
@@ -80,9 +83,4 @@ def _is_observed(inputs: Sequence[object]) -> bool:
     for each in inputs:
         if isinstance(each, Tensor) and (type(each) not in _PLAIN or each.is_meta):
             return True
-    return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._len_torch_function_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-    )
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack())

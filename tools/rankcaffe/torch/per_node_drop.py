@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from rankcaffe.torch import arguments
 from rankcaffe.torch.buffers import MOST_VALUES, narrowed, widened
-from rankcaffe.torch.draws import DropRate, draw_key
+from rankcaffe.torch.draws import DropRate, draw_key, insist_on_forward
 from rankcaffe.torch.per_node_drop_ops import limits, local_noise, masked_product, masked_weight
 
 STIR_TYPES = ("drop", "gaussian")
@@ -58,12 +58,16 @@ class PerNodeDrop(nn.Linear):
         super().__init__(inputs, units, bias, device, dtype)
         if not fixed_mask:
             self.mask_seed = self.mask_kind = None
+        if fixed_mask or sample_at_test:
+            insist_on_forward(self)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        if not self.fixed_mask:
-            return
-        seed = draw_key().item() if self._given_seed is None else self._given_seed
+        if self.fixed_mask:
+            self._own_seed = draw_key().item() if self._given_seed is None else self._given_seed
+            self._set_mask(self._own_seed)
+
+    def _set_mask(self, seed: int) -> None:
         signed = (seed + 2**63) % 2**64 - 2**63
         # Integers, which no change of precision touches.
         for name, value in (("mask_seed", signed), ("mask_kind", self._kind())):
@@ -154,8 +158,11 @@ class PerNodeDrop(nn.Linear):
             )
             return
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, errors)
-        if not any(name in state for name in names):
+        if self.fixed_mask and not any(name in state for name in names):
             missing[:] = [name for name in missing if name not in names]
+            own = self.mask_kind
+            if own is None or own.is_meta or own.tolist() != self._kind():
+                self._set_mask(self._own_seed)  # It was made without values, as by skip_init.
 
     def extra_repr(self) -> str:
         flags = ("fixed_mask", "local_reparameterization", "sample_at_test")

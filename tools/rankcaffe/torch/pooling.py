@@ -50,8 +50,8 @@ class _Pool2d(nn.Module):
 
     def _pool(self, x: Tensor, rows: Axis, cols: Axis) -> Tensor:
         key = draw_key() if self.training and self.method.upper() in SAMPLED_METHODS else None
-        # A trace may be made without gradients, and then run with them.
-        keeps_state = (x.requires_grad and torch.is_grad_enabled()) or _is_recorded()
+        # A graph may be made without gradients, and then run with them.
+        keeps_state = (x.requires_grad and torch.is_grad_enabled()) or torch.compiler.is_compiling()
         options = self.method, self.training, self.select_num, self.p_a, self.normalize_weights
         return pool2d(x, key, keeps_state, [*rows, *cols], is_channels_last(x), *options)[0]
 
@@ -62,10 +62,6 @@ class _Pool2d(nn.Module):
             "rankstochastic": f", p_a={self.p_a}",
         }
         return repr(self.method) + own.get(self.method, "")
-
-
-def _is_recorded() -> bool:
-    return bool(torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
 class GlobalRankPool2d(_Pool2d):
