@@ -37,7 +37,8 @@ def run_module(name: str, arguments: Iterable[str] = (), extras: Iterable[str] =
     """Become `python -m name` in the environment, at the root of the checkout."""
     python, root = str(ensure_environment(extras) / "python"), Project().root
     os.chdir(root)
-    variables = os.environ | {"PYTHONPATH": str(root / "tools")}
+    folders = [str(root / name) for name in ("tools", "tests")]  # The second holds `support`.
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
     os.execve(python, [python, "-m", name, *arguments], variables)
 
 
