@@ -199,6 +199,7 @@ def test_weights_that_cannot_be_had_are_explained(digits, monkeypatch):
         raise OSError("no route")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    Path("model.pth").touch()
     Path("text.safetensors").write_text("<html>")
     save_file({"head.weight": np.zeros(1)}, "other.safetensors")
     for recipe, message in [
@@ -206,6 +207,7 @@ def test_weights_that_cannot_be_had_are_explained(digits, monkeypatch):
         (Recipe("fast", weights="imagenet"), "for --arch resnet18 only"),
         (Recipe(weights="text.safetensors"), "cannot read .*text.safetensors"),
         (Recipe(weights="other.safetensors"), "is no ResNet-18: it has no tensor 'conv1.weight'"),
+        (Recipe(weights="model.pth"), "save its state_dict with safetensors"),
         (Recipe(weights="absent"), "do not exist: give imagenet, a run's folder"),
     ]:
         with pytest.raises(RankcaffeError, match=message):

@@ -27,6 +27,11 @@ def with_net_of_weights(recipe: Recipe) -> Recipe:
             f"the weights {recipe.weights} do not exist: give {IMAGENET}, a run's folder, "
             "a .caffemodel or a .safetensors file"
         )
+    if Path(recipe.weights).suffix.lower() in (".pt", ".pth", ".ckpt", ".bin"):
+        raise RankcaffeError(
+            f"{recipe.weights} is in PyTorch's own format: save its state_dict with "
+            "safetensors.torch.save_file, and give that file"
+        )
     if pretrained.is_pytorchs(str(recipe.weights)):
         if recipe.solver or recipe.arch not in (None, "resnet18"):
             raise RankcaffeError(f"the weights {recipe.weights} are for --arch resnet18 only")
