@@ -47,7 +47,8 @@ def _table(suite: Suite, results: Sequence[Result | None]) -> str:
 
 def write_page(page: Path, suites: Sequence[Suite], store: Store) -> None:
     """Rewrite the block of each suite that has results, and the chart if all its bars have."""
-    blocks, headlines = {}, {}
+    blocks = {}
+    headlines: dict[str, Result | None] = {}
     for suite in suites:
         results = [store.load(suite.name, case) for case in suite.cases]
         if any(results):

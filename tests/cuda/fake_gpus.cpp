@@ -54,10 +54,11 @@ struct Candidate {  // The layout of all three cudnnConvolution*AlgoPerf_t.
   int deterministic, math, reserved[3];
 };
 
-// Fastest first: by tiles, too large, refused, in random order, the one to choose, and a slower one.
+// Fastest first: by tiles, too large, refused, in random order, the one to choose, and a slower
+// one.
 int List(int* count, Candidate* list) {
-  const Candidate all[] = {
-      {5, 0, 0, 0, 1}, {3, 0, 0, 0, 1}, {0, 3000, 0, 0, 1}, {0, 0, 0, 0, 0}, {1, 0, 0, 0, 1}, {0, 0, 0, 0, 1}};
+  const Candidate all[] = {{5, 0, 0, 0, 1}, {3, 0, 0, 0, 1}, {0, 3000, 0, 0, 1},
+                           {0, 0, 0, 0, 0}, {1, 0, 0, 0, 1}, {0, 0, 0, 0, 1}};
   *count = std::copy(std::begin(all), std::end(all), list) - list;
   std::puts("planned");
   return 0;

@@ -194,5 +194,5 @@ def test_frozen_parameters_and_two_bottoms_match_the_stock_engine(algorithm, kin
 
 
 def test_an_unknown_algorithm_is_refused():
-    with pytest.raises((ValueError, caffe.Error), match="must be auto, .*winograd; not 'fft'"):
+    with pytest.raises((ValueError, caffe.Error), match=r"must be auto, .*winograd; not 'fft'"):
         caffe.set_convolution_algorithm("fft")

@@ -73,8 +73,9 @@ net.forward()
 def test_idle_threads_sleep_beside_other_jobs_and_results_stay():
     code = """
 import caffe, os, subprocess, time
-net = caffe.Net.from_string('''layer { type: "Input" top: "x" input_param { shape { dim: 100000 } } }
-                               layer { type: "ReLU" bottom: "x" top: "y" }''', caffe.TEST)
+net = caffe.Net.from_string('''
+    layer { type: "Input" top: "x" input_param { shape { dim: 100000 } } }
+    layer { type: "ReLU" bottom: "x" top: "y" }''', caffe.TEST)
 net.blobs["x"].data[...] = 3
 
 def sleeps_in(passes):

@@ -12,7 +12,8 @@ namespace {
 // cuDNN lists each of at most eight algorithms once for each kind of arithmetic.
 constexpr int kMostCandidates = 32;
 
-// The others are Fourier's and Winograd's, whose tiles turn zeros into noise and spread a huge value.
+// The others are Fourier's and Winograd's, whose tiles turn zeros into noise and spread a huge
+// value.
 bool SumsDirectly(cudnnConvolutionFwdAlgo_t algorithm) {
   return algorithm <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT;
 }

@@ -56,7 +56,8 @@ extern const ConvolutionAlgorithm kSubsampledConvolution;
 extern const ConvolutionAlgorithm kDepthwiseConvolution;
 
 // Turns the plain sums in these images of the output into its values.
-void FinishImages(const ConvolutionShape& shape, const ConvolutionForwardArgs& args, int begin, int end);
+void FinishImages(const ConvolutionShape& shape, const ConvolutionForwardArgs& args, int begin,
+                  int end);
 
 constexpr int kWinogradTile = 6, kWinogradStep = 4;
 constexpr int kFourierTile = 12;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "caffe/kernels/convolution/cpu/algorithms.hpp"
 #include "caffe/kernels/common/workspace.hpp"
+#include "caffe/kernels/convolution/cpu/algorithms.hpp"
 
 namespace caffe::kernels {
 namespace {
@@ -24,7 +24,8 @@ float* Pixels(size_t count) {
 // Calls visit(offset of a plane, offset of its subsample).
 template <typename Visit>
 void ForEachPlane(const ConvolutionShape& s, Visit visit) {
-  const size_t planes = size_t(s.batch) * s.in_channels, whole = s.input_pixels(), part = s.output_pixels();
+  const size_t planes = size_t(s.batch) * s.in_channels, whole = s.input_pixels(),
+               part = s.output_pixels();
 #pragma omp parallel for schedule(static) if (planes * part >= kParallelFloats / 4)
   for (size_t plane = 0; plane < planes; ++plane) visit(plane * whole, plane * part);
 }

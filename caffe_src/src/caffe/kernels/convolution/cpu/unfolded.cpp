@@ -187,7 +187,8 @@ void InputGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs&
   float* const flipped = parts[0];
   // In squares, so that the lines on both sides are used whole.
   constexpr size_t kSide = kCacheLineFloats;
-#pragma omp parallel for collapse(2) schedule(static) if (shape.weight_count() >= kParallelFloats / 4)
+#pragma omp parallel for collapse(2) \
+    schedule(static) if (shape.weight_count() >= kParallelFloats / 4)
   for (size_t first = 0; first < channels; first += kSide) {
     for (size_t top = 0; top < filters; top += kSide) {
       for (size_t c = first; c < std::min(first + kSide, channels); ++c) {
@@ -207,7 +208,8 @@ void WeightGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs
   const Unfolder unfolder(shape);
   const int depth = unfolder.depth(), bands = unfolder.bands(), channels = shape.out_channels;
   // An odd number of lines spreads the rows over the cache's sets.
-  const size_t width = RoundUp(channels, kCacheLineFloats) | kCacheLineFloats, pixels = shape.output_pixels();
+  const size_t width = RoundUp(channels, kCacheLineFloats) | kCacheLineFloats,
+               pixels = shape.output_pixels();
   const size_t sums_size = (depth + 1) * width;
   const size_t thread_size = sums_size + kStrip * width + unfolder.scratch_size();
   float* workspace = Workspace(omp_get_max_threads() * thread_size);
@@ -238,9 +240,11 @@ void WeightGradient(const ConvolutionShape& shape, const ConvolutionBackwardArgs
       for (int thread = 0; thread < threads; ++thread) {
         float* part = workspace + thread * thread_size + o;
         const size_t taps = depth;
-        canvases::ToPlanes<true>(part, width, {args.weight_diff + o * taps, taps, channels - o, taps, 1});
+        canvases::ToPlanes<true>(part, width,
+                                 {args.weight_diff + o * taps, taps, channels - o, taps, 1});
         if (!args.bias_diff) continue;
-        StoreFirst(LoadFirst(args.bias_diff + o, channels - o) + Load(part + depth * width), args.bias_diff + o, channels - o);
+        StoreFirst(LoadFirst(args.bias_diff + o, channels - o) + Load(part + depth * width),
+                   args.bias_diff + o, channels - o);
       }
     }
   }

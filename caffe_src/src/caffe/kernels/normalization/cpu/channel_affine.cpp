@@ -50,15 +50,17 @@ class Task {
     ForwardCoefficients(mean, factor, beta);
     const float slope = a_.slope;
     // A copy too large for the cache goes past it, which saves reading the lines first.
-    const bool stream = a_.pixels % kCacheLineFloats == 0 && Samples() * a_.channels >= kStreamedFloats &&
+    const bool stream = a_.pixels % kCacheLineFloats == 0 &&
+                        Samples() * a_.channels >= kStreamedFloats &&
                         reinterpret_cast<uintptr_t>(saved_x) % sizeof(Vector) == 0;
-    ForEachValue(
-        [=, &mean, &factor, &beta](size_t at, size_t ahead, size_t i, size_t count) HWY_ATTR {
-          __builtin_prefetch(x + ahead);
-          const Vector value = LoadFirst(x + at, count);
-          if (saved_x) stream ? hn::Stream(value, kFloats, saved_x + at) : StoreFirst(value, saved_x + at, count);
-          const Vector result = hn::MulAdd(value - mean[i], factor[i], beta[i]);
-          StoreFirst(slope == 1 ? result : Rectified(result, Splat(slope)), y + at, count);
+    ForEachValue([=, &mean, &factor, &beta](size_t at, size_t ahead, size_t i,
+                                            size_t count) HWY_ATTR {
+      __builtin_prefetch(x + ahead);
+      const Vector value = LoadFirst(x + at, count);
+      if (saved_x)
+        stream ? hn::Stream(value, kFloats, saved_x + at) : StoreFirst(value, saved_x + at, count);
+      const Vector result = hn::MulAdd(value - mean[i], factor[i], beta[i]);
+      StoreFirst(slope == 1 ? result : Rectified(result, Splat(slope)), y + at, count);
     });
     if (saved_x && stream) hwy::FlushStream();
   }
