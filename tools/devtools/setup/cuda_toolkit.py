@@ -11,15 +11,30 @@ from pathlib import Path
 from devtools.project import SetupError, capture
 
 OLDEST_CUDA = 12
-WHEELS_CUDA = 13
 # Below site-packages/nvidia. Each has include/ and lib/.
 WHEEL_FOLDERS = ("cu13", "cudnn", "nccl")
+DEVICE_FILES = Path("/dev")
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    nvcc: Path | None  # None for NVIDIA's wheels, which are not installed yet.
+    cuda: int
+    has_cudnn: bool
+    architectures: tuple[int, ...]  # The compute capabilities that it compiles for: 90 is 9.0.
+
+    def architecture_for(self, gpu: int) -> int | None:
+        """A GPU that is newer than the toolkit runs the PTX of an older one."""
+        return max((each for each in self.architectures if each <= gpu), default=None)
+
+
+WHEELS = Toolkit(None, 13, True, (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121))
 
 
 def driver_cuda() -> int:
     """The newest major CUDA version that this machine's GPU can run; 0 without a GPU."""
     # Starting CUDA would take a second, and would answer for CUDA_VISIBLE_DEVICES only.
-    if not (any(Path("/dev").glob("nvidia[0-9]*")) or Path("/dev/dxg").exists()):
+    if not (any(DEVICE_FILES.glob("nvidia[0-9]*")) or (DEVICE_FILES / "dxg").exists()):
         return 0
     version = ctypes.c_int()
     try:
@@ -27,6 +42,27 @@ def driver_cuda() -> int:
     except OSError:
         return 0
     return version.value // 1000
+
+
+def gpu_capabilities() -> list[int]:
+    """Of the GPUs that the driver describes, with those that CUDA_VISIBLE_DEVICES hides."""
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return []
+    if nvml.nvmlInit_v2():
+        return []
+    count, major, minor = ctypes.c_uint(), ctypes.c_int(), ctypes.c_int()
+    gpu, found = ctypes.c_void_p(), set()
+    nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
+    for index in range(count.value):
+        # A batch system denies a job the GPUs of other jobs.
+        if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(gpu)):
+            continue
+        if not nvml.nvmlDeviceGetCudaComputeCapability(gpu, *map(ctypes.byref, (major, minor))):
+            found.add(10 * major.value + minor.value)
+    nvml.nvmlShutdown()
+    return sorted(found)
 
 
 def find_nvcc() -> Path | None:
@@ -39,15 +75,8 @@ def find_nvcc() -> Path | None:
     return usual if usual.exists() else None
 
 
-@dataclass(frozen=True)
-class SystemToolkit:
-    nvcc: Path
-    cuda: int
-    has_cudnn: bool
-
-
-def system_toolkit() -> SystemToolkit | None:
-    """The machine's toolkit, if it has cuBLAS and cuRAND."""
+def system_toolkit() -> Toolkit | None:
+    """The machine's toolkit, if it is new enough and has cuBLAS and cuRAND."""
     nvcc = find_nvcc()
     if not nvcc:
         return None
@@ -62,9 +91,10 @@ def system_toolkit() -> SystemToolkit | None:
     def has(header: str) -> bool:
         return any((folder / header).exists() for folder in (*folders, Path("/usr/include")))
 
-    if not (version and has("cublas_v2.h") and has("curand.h")):
+    if not (version and int(version[1]) >= OLDEST_CUDA and has("cublas_v2.h") and has("curand.h")):
         return None
-    return SystemToolkit(nvcc, int(version[1]), has("cudnn.h"))
+    architectures = re.findall(r"compute_(\d+)", capture(nvcc, "--list-gpu-arch"))
+    return Toolkit(nvcc, int(version[1]), has("cudnn.h"), tuple(map(int, architectures)))
 
 
 def toolkit_from_wheels(folder: Path) -> Path:
