@@ -65,6 +65,11 @@ if(NOT CPU_ONLY AND NOT RANKCAFFE_NVCC)
   foreach(wheel cu13 cudnn nccl)
     set_property(TARGET caffe ${modules} APPEND PROPERTY INSTALL_RPATH $ORIGIN/../nvidia/${wheel}/lib)
   endforeach()
+  # cuDNN compiles kernels with NVRTC, whose wheel has no search path for its own libnvrtc-builtins.
+  # Loaded by libcaffe, it inherits ours, provided that is an RPATH and not a RUNPATH.
+  target_link_libraries(caffe PRIVATE -Wl,--push-state,--no-as-needed
+                        ${PROJECT_BINARY_DIR}/toolkit/lib64/libnvrtc.so -Wl,--pop-state)
+  target_link_options(caffe PRIVATE LINKER:--disable-new-dtags)
 endif()
 
 add_custom_target(python_package)
