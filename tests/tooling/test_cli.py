@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import caffe
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,7 +101,6 @@ def test_bad_input_is_one_line_and_writes_nothing(cli, tmp_path, arguments, mess
         (3, "GPU", [0]),
         (3, "gpu:2,0", [2, 0]),
         (3, "gpu:all", [0, 1, 2]),
-        (0, "gpu", "no GPU was found"),
         (3, "gpu:3", "from 0 to 2"),
         (3, "gpu:1,1", "each GPU once"),
     ],
@@ -112,6 +112,28 @@ def test_devices(monkeypatch, present, device, expected):
     else:
         with pytest.raises(RankcaffeError, match=expected):
             devices.find_gpus(device)
+
+
+@pytest.mark.skipif(caffe.gpu_count(), reason="there is a GPU")
+def test_a_missing_gpu_comes_with_caffes_reason():
+    with pytest.raises(RankcaffeError, match=r"device gpu: .*(no CUDA|no NVIDIA|none is usable)"):
+        devices.find_gpus("gpu")
+
+
+def test_a_cuda_build_says_once_why_it_uses_the_cpu(monkeypatch, cli, digits):
+    def refuse():
+        raise caffe.Error("the driver supports CUDA 12")
+
+    def notes(*options):
+        arguments = ("mnist", "--source", digits.source, "--arch", "lenet", "--epochs", 1)
+        return cli("train", *arguments, *options).stderr.count("CPU: the driver supports CUDA 12")
+
+    monkeypatch.setattr("caffe.gpu_count", lambda: 0)
+    monkeypatch.setattr("caffe.set_mode_gpu", refuse)
+    monkeypatch.setattr("caffe.build_info", dict)
+    assert notes() == 0
+    monkeypatch.setattr("caffe.build_info", lambda: {"cuda": "13.0"})
+    assert [notes("--device", "cpu"), notes(), notes()] == [0, 1, 0]
 
 
 @given(st.lists(st.tuples(st.integers(1, 10), st.integers(1, 10)).map(sorted), min_size=1))

@@ -1,10 +1,14 @@
 """The --device option."""
 
+import functools
 import re
 
 import caffe
 
 from rankcaffe.errors import RankcaffeError
+from rankcaffe.terminal import note
+
+_note_once = functools.cache(note)
 
 
 def find_gpus(device: str) -> list[int]:
@@ -14,6 +18,8 @@ def find_gpus(device: str) -> list[int]:
         return []
     present = list(range(caffe.gpu_count()))
     if name == "auto":
+        if remark := cpu_fallback_remark():
+            _note_once(remark)
         return present[:1]
     match = re.fullmatch(r"(?:gpu|cuda)(?::(all|[0-9]{1,4}(?:,[0-9]{1,4})*))?", name)
     if not match:
@@ -21,13 +27,27 @@ def find_gpus(device: str) -> list[int]:
             f"unknown device {device!r}: use auto, cpu, gpu, gpu:1, gpu:0,1 or gpu:all"
         )
     if not present:
-        raise RankcaffeError(
-            f"device {device}: no GPU was found, or this is a CPU build (see `rankcaffe info`)"
-        )
+        raise RankcaffeError(f"device {device}: {why_no_gpu()}")
     gpus = present if match[1] == "all" else [int(gpu) for gpu in (match[1] or "0").split(",")]
     if len(set(gpus)) < len(gpus) or max(gpus) >= len(present):
         raise RankcaffeError(f"device {device}: name each GPU once, from 0 to {present[-1]}")
     return gpus
+
+
+def why_no_gpu() -> str:
+    """Return Caffe's reason, or nothing if there is a GPU."""
+    if not caffe.gpu_count():
+        try:
+            caffe.set_mode_gpu()
+        except caffe.Error as error:
+            return str(error)
+    return ""
+
+
+def cpu_fallback_remark() -> str:
+    """Whoever has a CUDA build expects `auto` to find a GPU."""
+    reason = why_no_gpu() if "cuda" in caffe.build_info() else ""
+    return reason and f"using the CPU: {reason}. --device cpu hides this note"
 
 
 def activate(gpus: list[int]) -> None:
