@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -16,9 +17,8 @@ import rankcaffe
 from rankcaffe import DataSpec, RankcaffeError, Recipe, Run
 from rankcaffe.options import HEADS, POOLS, to_values
 from rankcaffe.runs.plan import Plan
-from rankcaffe.sweeps.executors import LocalExecutor
 from rankcaffe.sweeps.grid import read_grid
-from rankcaffe.sweeps.trial import run_trial
+from rankcaffe.sweeps.trial import KILLED_FROM_OUTSIDE, run_trial
 from support import synthetic
 
 ROOT = Path(__file__).parents[2]
@@ -124,23 +124,6 @@ def test_failures_are_recorded_and_running_again_resumes(cli, digits):
     assert Run.open(healthy).result().test_outputs == pytest.approx(alone.test_outputs, rel=1e-4)
 
 
-def test_one_trial_at_a_time_on_each_gpu(monkeypatch):
-    busy, used = set(), []
-
-    def pretend(trial, device, threads, stop):
-        assert device not in busy
-        busy.add(device)
-        time.sleep(0.02)
-        used.append(device)
-        busy.remove(device)
-        return ""
-
-    monkeypatch.setattr("caffe.gpu_count", lambda: 3)
-    monkeypatch.setattr("rankcaffe.sweeps.executors.run_trial", pretend)
-    assert sorted(trial for trial, _ in LocalExecutor("auto", None).run(range(9))) == [*range(9)]
-    assert set(used) == {"gpu:0", "gpu:1", "gpu:2"}
-
-
 def wait_for(condition):
     deadline = time.monotonic() + 180
     while not (value := condition()):
@@ -204,3 +187,17 @@ def test_a_trial_refuses_data_that_changed_during_the_sweep(tmp_path, monkeypatc
     ((folder, status),) = statuses.items()
     assert status == "failed"
     assert "changed since the sweep began" in (folder / "failure.json").read_text()
+
+
+def test_a_trial_that_gets_sigterm_saves_and_says_so(digits):
+    def terminate():
+        wait_for(lambda: list(Path("out/runs").glob("*/.progress")))
+        children = Path("/proc/self/task").glob("*/children")
+        for pid in "".join(path.read_text() for path in children).split():
+            if b"rankcaffe.sweeps.trial" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                os.kill(int(pid), signal.SIGTERM)
+
+    ThreadPoolExecutor(1).submit(terminate)
+    (folder,) = rankcaffe.run_sweep(write_sweep(digits, "[grid]\nepochs = 9999"), "out")
+    assert json.loads((folder / "failure.json").read_text())["message"] in KILLED_FROM_OUTSIDE
+    assert json.loads((folder / "checkpoint.json").read_text())["iteration"] > 0

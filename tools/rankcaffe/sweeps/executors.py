@@ -1,16 +1,21 @@
 """Where trials run."""
 
-import queue
+import functools
+import socket
 import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Protocol
+from contextlib import closing
+from typing import Any, Protocol
 
 import caffe
 
-from rankcaffe.devices import device_name, find_gpus
+from rankcaffe.devices import cpu_fallback_remark
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.sweeps.trial import Trial, run_trial
+from rankcaffe.sweeps.gpu_sharing import gpus_for_trials, least_used
+from rankcaffe.sweeps.interruptions import Interruptions, record_start
+from rankcaffe.sweeps.trial import KILLED_FROM_OUTSIDE, Trial, run_trial
+from rankcaffe.terminal import note
 
 Outcomes = Generator[tuple[Trial, str], None, None]
 _CONNECT_SECONDS = 10
@@ -25,26 +30,19 @@ class LocalExecutor:
     """Processes on this machine. They take turns on the GPUs, or share the cores."""
 
     def __init__(self, device: str, jobs: int | None) -> None:
-        gpus = find_gpus("gpu:all" if device == "auto" and caffe.gpu_count() else device)
-        devices = [device_name([gpu]) for gpu in gpus] or ["cpu"]
-        self.slots = [devices[job % len(devices)] for job in range(jobs or len(devices))]
+        self._gpus = gpus_for_trials(device)
+        self.jobs = jobs or len(self._gpus) or 1
 
     def run(self, trials: Sequence[Trial]) -> Outcomes:
-        free: queue.SimpleQueue[str] = queue.SimpleQueue()
-        for slot in self.slots:
-            free.put(slot)
-        threads, stop = max(1, caffe.threads() // len(self.slots)), threading.Event()
+        threads, stop = max(1, caffe.threads() // self.jobs), threading.Event()
 
-        def run_on_free_device(trial: Trial) -> tuple[Trial, str]:
-            device = free.get()
-            try:
+        def run_here(trial: Trial) -> tuple[Trial, str]:
+            with least_used(self._gpus) as device:
                 return trial, run_trial(trial, device, threads, stop)
-            finally:
-                free.put(device)
 
-        pool = ThreadPoolExecutor(len(self.slots))
+        pool = ThreadPoolExecutor(self.jobs)
         try:
-            for future in as_completed([pool.submit(run_on_free_device, each) for each in trials]):
+            for future in as_completed([pool.submit(run_here, each) for each in trials]):
                 yield future.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -69,14 +67,55 @@ class DaskExecutor:
             )
         except (OSError, ValueError) as error:
             raise RankcaffeError(f"no Dask scheduler at {self._address}: {error}") from error
-        with client:
-            futures = {
-                client.submit(run_trial, trial, self._device, pure=False, priority=-order): trial
-                for order, trial in enumerate(trials)
-            }
-            for future in self._dask.as_completed(futures, loop=client.loop):
-                try:
-                    failure = future.result()
-                except Exception as error:  # Whatever a worker raised, or the loss of workers.
-                    failure = f"{type(error).__name__}: {error}"
-                yield futures[future], failure
+        topic, note_once = f"rankcaffe-{client.id}", functools.cache(note)
+        with client, closing(Interruptions([trial.folder for trial in trials])) as interruptions:
+            client.subscribe_topic(topic, lambda event: note_once(event[1]))
+            orders, running = {}, self._dask.as_completed(loop=client.loop)
+
+            def submit(order: int) -> None:
+                arguments = (trials[order], self._device, topic)
+                future = client.submit(_run_on_worker, *arguments, pure=False, priority=-order)
+                orders[future] = order
+                running.add(future)
+
+            for order in range(len(trials)):
+                submit(order)
+            for future in running:
+                order = orders.pop(future)
+                failure, was_interrupted = self._outcome(future)
+                if not was_interrupted:
+                    yield trials[order], failure
+                elif interruptions.should_give_up(trials[order].folder):
+                    yield trials[order], f"{failure}, again and again with no new checkpoint"
+                else:
+                    submit(order)
+
+    def _outcome(self, future: Any) -> tuple[str, bool]:
+        try:
+            if future.status in ("error", "cancelled"):
+                future.result()
+        except self._dask.KilledWorker:
+            return "its worker died", True
+        except _TrialFailed as error:
+            # A time limit signals the trial too, and its worker may live long enough to say so.
+            return str(error), str(error) in KILLED_FROM_OUTSIDE
+        except Exception as error:  # Whatever else a worker raised.
+            return f"{type(error).__name__}: {error}", False
+        finally:
+            future.release()
+        return "", False
+
+
+class _TrialFailed(Exception):
+    """The scheduler keeps an exception. A returned value would be lost with its worker."""
+
+
+def _run_on_worker(trial: Trial, device: str, topic: str) -> None:
+    from distributed import get_worker
+
+    record_start(trial.folder)
+    if device.lower() == "auto" and (remark := cpu_fallback_remark()):
+        get_worker().log_event(topic, f"{socket.gethostname()}: {remark}")
+    with least_used(gpus_for_trials(device)) as chosen:
+        if failure := run_trial(trial, chosen):
+            raise _TrialFailed(failure)

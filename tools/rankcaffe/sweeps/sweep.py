@@ -71,7 +71,7 @@ def run_sweep(
         if not (folder / PLAN).exists():
             plan.save(folder)
         configurations = _distinct(grid, _checked(grid, folder))
-        in_parallel = isinstance(executor, LocalExecutor) and len(executor.slots) > 1
+        in_parallel = isinstance(executor, LocalExecutor) and executor.jobs > 1
         if in_parallel and any(each.reads_leveldb for each in configurations):
             raise RankcaffeError("only one process at a time can open a LevelDB: use --jobs 1")
         # Seed by seed, so that a sweep that is stopped early is still balanced.

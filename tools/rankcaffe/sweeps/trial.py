@@ -20,6 +20,7 @@ from rankcaffe.training.start import start
 
 # A trial whose worker died is still saving its checkpoint when its successor starts.
 _HANDOVER_SECONDS = 120
+KILLED_FROM_OUTSIDE = ("killed by SIGTERM", "killed by SIGKILL")
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,10 @@ def _train(folder: str, options: Values, digests: list[str], device: str) -> Non
             pass
     try:
         start(*read_options(options), folder, find_gpus(device), True, digests)
-    except (Exception, TrainingStopped) as error:
+    except TrainingStopped as stop:  # It has saved, and its parent must learn how it ended.
+        signal.signal(stop.signal_number, signal.SIG_DFL)
+        signal.raise_signal(stop.signal_number)
+    except Exception as error:
         sys.exit(" ".join(f"{type(error).__name__}: {error}".split()))
 
 
