@@ -75,6 +75,8 @@ def test_the_main_job_keeps_caffes_log_off_the_terminal(tmp_path):
         ("train mnist --labels coarse", "applies to cifar100 only"),
         ("train folder", "folder needs --source"),
         ("train", "give a data set"),
+        ("train --source .", "Your own images are the data set `folder`"),
+        ("train .", "Your own images are the data set `folder`"),
         ("train --solver s.prototxt --arch nin", "give arch or solver, not both"),
         ("train --resume run --pool max", "leave out pool"),
         ("train mnist --pool-layers a,,b", "names with commas between them"),

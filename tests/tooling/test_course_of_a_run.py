@@ -157,6 +157,7 @@ def test_uneven_classes_get_a_balanced_accuracy_and_balancing_finds_the_rare_one
     assert "96.2% is hardly better than always answering the commonest class" in plain
     assert "test balanced accuracy 95.00%" in balanced
     assert "warning" not in balanced
+    assert "test balanced accuracy 95.00%" in cli("eval", "runs/folder-lenet-max-2").stdout
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,8 @@ def test_imagenet_comes_from_the_hub_and_takes_grey_images(
     monkeypatch.setattr(
         "huggingface_hub.hf_hub_download", lambda *names: asked.append(names) or random_weights
     )
-    cli("prototxt", "mnist", "--source", digits.source, "--weights", "ImageNet", "--out", "nets")
+    options = ("--source", digits.source, "--weights", "ImageNet", "--out", "nets")
+    assert "yours have 16: --size 128" in cli("prototxt", "mnist", *options).stderr
     assert asked == [("timm/resnet18.a1_in1k", "model.safetensors")]
     assert Path("nets/resnet18.caffemodel").exists()
     net, tensors = caffe.get_solver("nets/solver.prototxt").net, load_file(random_weights)

@@ -1,6 +1,7 @@
 """The options of the solver and the loss, and fine-tuning, for architectures and solver files."""
 
 import dataclasses
+import json
 import shutil
 from pathlib import Path
 
@@ -89,6 +90,7 @@ def test_every_option_reaches_a_solver_file_on_its_own_data(cli, tmp_path):
         ("--translate 16", "below the images' side of 16"),
         ("--cutout 40", "below the images' side of 16"),
         ("--epochs 2 --warmup 2", "must be shorter than the run"),
+        ("--arch resnet18 --batch-size 1", "layer3_0_shortcut_bn would normalise a single value"),
         ("--weight-decay nan", "must be in [0, 1000]"),
     ],
 )
@@ -169,3 +171,10 @@ def test_the_options_are_sweep_keys(pets):
     blocks = [{}, {"tensorboard": True}, *({name: value} for name, value in values.items())]
     sweep = {"seeds": [1], "options": shared, "grid": blocks}
     assert len(rankcaffe.run_sweep(sweep, "sweep", check_only=True)) == 1 + len(values)
+
+
+def test_options_take_numpys_numbers():
+    recipe = Recipe(epochs=np.int64(3), learning_rate=np.float32(0.5))
+    assert json.dumps([recipe.epochs, recipe.learning_rate]) == "[3, 0.5]"
+    with pytest.raises(RankcaffeError, match="epochs must be a whole number"):
+        Recipe(epochs=np.float64(3))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -32,8 +33,11 @@ IMAGENET = "imagenet"
 SPLITS = ("train", "validation", "test")
 CHANNEL_ORDERS = ("rgb", "bgr")
 MAX_IMAGE_SIDE = 1024
+OWN_IMAGES_HINT = "Your own images are the data set `folder`, with their path as the source."
 
 Values = dict[str, Any]  # Options by name, as JSON or TOML holds them.
+# A search over options often yields NumPy's numbers.
+_ACCEPTED = {int: numbers.Integral, float: numbers.Real, Path: str | os.PathLike}
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Option:
 
     def checked(self, name: str, value: Any) -> Any:
         """Return the value in its canonical form, or raise."""
-        accepted: Any = {float: int | float, Path: str | os.PathLike}.get(self.kind, self.kind)
+        accepted: Any = _ACCEPTED.get(self.kind, self.kind)
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             noun = {int: "a whole number", float: "a number", bool: "true or false"}
             raise RankcaffeError(f"{name} must be {noun.get(self.kind, 'text')}, not {value!r}")
@@ -71,6 +75,8 @@ def choose(name: str, value: str, choices: Iterable[str]) -> str:
             return choice
     close = difflib.get_close_matches(value.lower(), known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
+    if name == "dataset" and os.path.lexists(value):
+        hint += f" {OWN_IMAGES_HINT}"
     raise RankcaffeError(f"unknown {name} {value!r}: choose from {', '.join(known)}.{hint}")
 
 

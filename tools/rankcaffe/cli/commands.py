@@ -11,7 +11,7 @@ import rankcaffe
 from rankcaffe.cli import output
 from rankcaffe.cli.wiring import Command, plain_errors, with_options
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.options import DATASETS, SPLITS, DataSpec, Recipe, Values
+from rankcaffe.options import DATASETS, OWN_IMAGES_HINT, SPLITS, DataSpec, Recipe, Values
 
 app = typer.Typer(
     help="Caffe with rank-based pooling, PerNodeDrop and scheduled dropout.",
@@ -96,7 +96,9 @@ def _data_and_recipe(name: str | None, options: Values) -> tuple[DataSpec | None
     from rankcaffe.training.preparation import read_options  # It imports Caffe.
 
     if not name and "solver" not in options:
-        raise RankcaffeError(f"give a data set ({', '.join(DATASETS)}) or --solver")
+        raise RankcaffeError(
+            f"give a data set ({', '.join(DATASETS)}) or --solver. {OWN_IMAGES_HINT}"
+        )
     return read_options({"dataset": name, **options})
 
 

@@ -63,6 +63,8 @@ def _scores(split: str, accuracy: float | None, outputs: dict[str, float]) -> No
 def evaluation(scores: Evaluation) -> None:
     print(f"{scores.samples:,} images")
     _scores(scores.split, scores.accuracy, scores.outputs)
+    if scores.balanced_accuracy is not None:
+        print(f"{scores.split} balanced accuracy {scores.balanced_accuracy:.2%}")
     if not scores.classes:
         return
     name_width = max(map(len, scores.classes))

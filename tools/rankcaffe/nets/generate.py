@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import caffe
-from caffe.proto.caffe_pb2 import DataParameter, LayerParameter, SolverParameter
+from caffe.proto.caffe_pb2 import DataParameter, LayerParameter, NetParameter, SolverParameter
 
 from rankcaffe.data.dataset import MEAN, WHITENING, Dataset
 from rankcaffe.errors import RankcaffeError
@@ -62,7 +62,21 @@ def generate(dataset: Dataset, recipe: Recipe, gpus: list[int]) -> Job:
         job = with_pooling(_with_deploy(job, shape), recipe)
     if recipe.head_layers:
         job = with_head(job, recipe)
-    return with_regularization(_with_deploy(job, shape), recipe)
+    job = _with_deploy(job, shape)
+    if batch_per_device == 1 and job.deploy:
+        _require_batch_statistics(job.deploy)
+    return with_regularization(job, recipe)
+
+
+def _require_batch_statistics(net_of_one_image: NetParameter) -> None:
+    """BatchNorm turns a lone value into 0, so nothing would be learnt."""
+    blobs = surgery.instantiate(net_of_one_image).blobs
+    for layer in net_of_one_image.layer:
+        if layer.type == "BatchNorm" and blobs[layer.top[0]].count == blobs[layer.top[0]].channels:
+            raise RankcaffeError(
+                f"{layer.name} would normalise a single value: give a batch_size of at least 2 "
+                "for each device, or a larger size"
+            )
 
 
 def _with_deploy(job: Job, shape: tuple[int, ...]) -> Job:

@@ -21,7 +21,7 @@ from rankcaffe.prediction.mistakes import Confidences, surest_mistakes
 from rankcaffe.prediction.outputs import checked_output, write_output
 from rankcaffe.prediction.page import evaluation_page
 from rankcaffe.prediction.scored_data import ScoredData
-from rankcaffe.runs import scoring
+from rankcaffe.runs import balance, scoring
 from rankcaffe.runs.run import Run
 from rankcaffe.runs.stored_job import WEIGHTS
 
@@ -34,6 +34,7 @@ class Evaluation:
     outputs: dict[str, float]  # The mean of each scalar output, such as `loss`.
     classes: list[str]
     confusion: list[list[int]]  # By true class, then predicted class.
+    balanced_accuracy: float | None = None  # If the classes are uneven.
 
 
 def evaluate(
@@ -78,7 +79,8 @@ def evaluate(
             mistakes = surest_mistakes(definition, scores.samples, confidences, classes, data)
             text = evaluation_page(run.folder.name, data.description, classes, scores, mistakes)
             write_output(page, text)
-    return Evaluation(data.split, scores.count, scores.accuracy, scores.outputs, classes, confusion)
+    figures = (scores.count, scores.accuracy, scores.outputs)
+    return Evaluation(data.split, *figures, classes, confusion, balance.if_uneven(scores))
 
 
 def _trained_net(run: Run, job: Job, definition: NetParameter) -> caffe.Net:

@@ -19,13 +19,14 @@ from rankcaffe.nets.architectures import fitted, with_defaults
 from rankcaffe.nets.generate import generate
 from rankcaffe.nets.job import Job
 from rankcaffe.nets.regularization import with_regularization
-from rankcaffe.options import DATASETS, DataSpec, Recipe, Values, split_values, to_values
+from rankcaffe.options import DATASETS, IMAGENET, DataSpec, Recipe, Values, split_values, to_values
 from rankcaffe.runs.source_digests import digest_sources
 from rankcaffe.terminal import note
 from rankcaffe.training import curves
 from rankcaffe.training.fine_tuning import with_net_of_weights, with_weights
 
 _SMALL_TEST_BATCH = 32
+_SMALL_FOR_IMAGENET = 96
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,14 @@ def _from_architecture(recipe: Recipe, dataset: Dataset, gpus: list[int]) -> Set
         job = with_weights(job, str(recipe.weights), dataset)
     assert job.epoch_iterations
     name = f"{dataset.name}-{recipe.arch}-{recipe.pool}"
-    return Setup(name, job, {}, dataset, dataset.monitored_split, job.epoch_iterations)
+    setup = Setup(name, job, {}, dataset, dataset.monitored_split, job.epoch_iterations)
+    side = recipe.crop or min(dataset.shape[1:])
+    if recipe.weights == IMAGENET and side < _SMALL_FOR_IMAGENET:
+        setup.remarks.append(
+            f"these weights were trained on images of 224 pixels a side, and yours have {side}: "
+            "--size 128 or more is slower, but usually more accurate"
+        )
+    return setup
 
 
 def with_quick_tests(setup: Setup) -> Setup:
