@@ -5,6 +5,13 @@ project(rankcaffe C CXX)
 option(RANKCAFFE_SANITIZE "Build with ASan and UBSan" OFF)
 option(BUILD_docs "Build Caffe's Doxygen pages" OFF)
 
+# A conda environment's compiler goes with that environment's libraries, before the system's.
+get_filename_component(compiler_prefix ${CMAKE_CXX_COMPILER}/../.. ABSOLUTE)
+if(EXISTS ${compiler_prefix}/conda-meta)
+  list(PREPEND CMAKE_PREFIX_PATH ${compiler_prefix})
+  add_link_options(LINKER:--as-needed)  # As Debian's does. Protobuf names all of Abseil.
+endif()
+
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 set(build_hook ${Python_EXECUTABLE} -B -m devtools.setup.build_hooks)
@@ -58,6 +65,12 @@ if(RANKCAFFE_SANITIZE)
 endif()
 
 add_subdirectory(build/caffe caffe)
+
+# Caffe exports its include paths, and CMake refuses those inside the checkout, such as .conda/.
+foreach(target caffe caffeproto)
+  get_target_property(folders ${target} INTERFACE_INCLUDE_DIRECTORIES)
+  set_property(TARGET ${target} PROPERTY INTERFACE_INCLUDE_DIRECTORIES "$<BUILD_INTERFACE:${folders}>")
+endforeach()
 
 if(NOT CPU_ONLY AND NOT RANKCAFFE_NVCC)
   # NVIDIA's wheels are installed beside the caffe package.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -33,7 +34,8 @@ void SyncFolder(const fs::path& folder) {
 }
 
 bool Replace(const fs::path& target, const std::string& bytes) {
-  const fs::path partial = target.string() + ".partial-" + std::to_string(gettid());
+  const auto thread = syscall(SYS_gettid);  // glibc has gettid() only from 2.30 on.
+  const fs::path partial = target.string() + ".partial-" + std::to_string(thread);
   struct stat old;
   if (WriteAndSync(partial, bytes)) {
     if (stat(target.c_str(), &old) == 0) chmod(partial.c_str(), old.st_mode);

@@ -1,6 +1,7 @@
 #include "caffe/base/text_proto.hpp"
 
 #include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/text_format.h>
 
 #include <cerrno>
@@ -16,9 +17,14 @@ namespace {
 constexpr size_t kMostMegabytes = 256;
 
 struct FirstError : google::protobuf::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view message) override {
+#else
   void AddError(int line, int column, const std::string& message) override {
+#endif
     if (!text.empty()) return;
-    text = std::to_string(line + 1) + ":" + std::to_string(column + 1) + ": " + message;
+    text = std::to_string(line + 1) + ":" + std::to_string(column + 1) + ": ";
+    text += message;
   }
 
   std::string text;

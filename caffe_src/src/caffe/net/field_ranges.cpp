@@ -60,7 +60,8 @@ Range RangeOf(const FieldDescriptor& field) {
       {"WindowDataParameter.batch_size", {1, INT_MAX}},
       {"WindowDataParameter.fg_fraction", {0, 1}},
   };
-  const auto found = kRanges.find(field.containing_type()->name() + "." + field.name());
+  const std::string message(field.containing_type()->name());
+  const auto found = kRanges.find(message + "." + std::string(field.name()));
   if (found != kRanges.end()) return found->second;
   // Caffe reads these into an int.
   if (field.cpp_type() == FieldDescriptor::CPPTYPE_UINT32) return {0, INT_MAX};
@@ -94,7 +95,7 @@ void CheckFields(const Message& message, const std::string& prefix) {
     const auto* type = field->message_type();
     // Weights are no parameters, and a net's layers are checked as it is built.
     if (type == BlobProto::descriptor() || type == NetParameter::descriptor()) continue;
-    const std::string name = prefix + field->name();
+    const std::string name = prefix + std::string(field->name());
     const bool repeated = field->is_repeated();
     for (int i = 0; i < (repeated ? reflection.FieldSize(message, field) : 1); ++i) {
       if (type) {
