@@ -15,6 +15,7 @@ from rankcaffe.cli.commands import app
 from support.netkit import BIN
 
 ROOT = Path(__file__).parents[1]
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 PAGES = {path.name: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 each_page = pytest.mark.parametrize("page", sorted(PAGES))
 
@@ -31,9 +32,12 @@ def cache(tmp_path_factory):
 
 @pytest.mark.parametrize("page", [page for page in sorted(PAGES) if blocks(page, ".* test")])
 def test_marked_examples_run_in_order(page, tmp_path, cache):
+    examples = blocks(page, ".* test")
+    if any("fashion-mnist" in code for _, code in examples) and not FASHION_MNIST.exists():
+        pytest.skip("Debian's dataset-fashion-mnist is not installed, and tests download nothing")
     (tmp_path / "sweeps").symlink_to(ROOT / "sweeps")
     variables = {"PATH": f"{BIN}:{os.environ['PATH']}", "XDG_CACHE_HOME": str(cache)}
-    for info, code in blocks(page, ".* test"):
+    for info, code in examples:
         done = subprocess.run(
             ["python", "-c", code] if info == "python test" else ["sh", "-ec", code],
             cwd=tmp_path,

@@ -175,8 +175,11 @@ def test_mnist_is_known_by_its_labels(tmp_path):
 
 @pytest.mark.parametrize("name", idx.FILES)
 def test_each_file_of_fashion_mnist_is_known(tmp_path, name):
+    original = Path("/usr/share/datasets/fashion-mnist", name)
+    if not original.exists():
+        pytest.skip("Debian's dataset-fashion-mnist is not installed")
     synthetic.write_idx(tmp_path / "in")
-    shutil.copy(Path("/usr/share/datasets/fashion-mnist", name), "in")
+    shutil.copy(original, "in")
     with pytest.raises(RankcaffeError, match=f"{name} is a file of fashion-mnist, not of mnist"):
         prepare_data(DataSpec("mnist", "in"))
 

@@ -1,20 +1,21 @@
-"""Where things are in a checkout, and how its commands report failure."""
+"""Where things are in a checkout, and how its commands report failure.
+
+Python 3.6 must be able to import this: see setup/launch.py.
+"""
 
 import os
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 
 class SetupError(Exception):
     """A failure that the user can mend; shown without a traceback."""
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(NamedTuple):
     root: Path = Path(__file__).resolve().parents[2]
 
     @property
@@ -39,9 +40,9 @@ def announce(step: str) -> None:
 
 
 def capture(
-    *command: str | Path,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
+    *command: "str | Path",
+    cwd: "Path | None" = None,
+    env: "Mapping[str, str] | None" = None,
     stdin: str = "",
 ) -> str:
     """Return a command's output. Bytes pass unchanged, since patches may hold any."""
@@ -56,7 +57,7 @@ def capture(
     return os.fsdecode(done.stdout)
 
 
-def run_script(main: Callable[[], int | None]) -> NoReturn:
+def run_script(main: "Callable[[], int | None]") -> NoReturn:
     try:
         sys.exit(main())
     except SetupError as error:

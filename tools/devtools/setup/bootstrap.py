@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import shutil
 import sys
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -11,22 +12,36 @@ from pathlib import Path
 from typing import NoReturn
 
 from devtools.progress import run_logged
-from devtools.project import Project, SetupError, capture
+from devtools.project import Project, announce, capture
 from devtools.series.build_tree import BuildTree
-from devtools.setup import debian_packages
+from devtools.setup import conda_packages, debian_packages
+from devtools.setup.launch import wanted_libraries
 from devtools.setup.variants import Variant, default_variant
+
+_DEBIAN_STAMP = "rankcaffe-debian-packages.txt"
+_WHEELS_STAMP = "rankcaffe-requirements.txt"
+_BUILD_STAMP = "rankcaffe-build.txt"
 
 
 def ensure_environment(
-    extras: Iterable[str] = (), variant: Variant | None = None, build: bool = True
+    extras: Iterable[str] = (),
+    variant: Variant | None = None,
+    build: bool = True,
+    conda: conda_packages.Environment | None = None,
 ) -> Path:
-    """Bring the environment up to date, and return its `bin` folder."""
-    if sys.version_info < (3, 11):  # noqa: UP036  (any Python may start a script)
-        raise SetupError("rankcaffe needs Python 3.11 or later")
+    """Bring the environment up to date, and return its `bin` folder.
+
+    With `conda`, which must exist, the compiler and the libraries come from there.
+    """
     project, variant = Project(), variant or default_variant()
     venv = project.root / variant.venv
     project.build.mkdir(exist_ok=True)
     with _locked(project.build / "setup.lock"):
+        conda = conda or _provide_libraries(project, venv)
+        if conda:
+            conda.activate()
+        _make_venv(project, venv, conda)
+        _forget_other_libraries(project, variant, conda)
         _install_requirements(project, venv, [*variant.extras, *extras])
         if build:
             _build(project, venv, variant)
@@ -61,6 +76,62 @@ def _read_stamp(stamp: Path) -> list[str]:
     return stamp.read_text().splitlines() if stamp.exists() else []
 
 
+def _is_on_conda(project: Project, venv: Path) -> bool:
+    return (venv / "bin/python").resolve().is_relative_to((project.root / ".conda").resolve())
+
+
+def _provide_libraries(project: Project, venv: Path) -> conda_packages.Environment | None:
+    """Install the system's packages, or else return conda-forge's. A venv keeps its choice."""
+    wanted = wanted_libraries()
+    if wanted == "system":
+        return None
+    conda = conda_packages.Environment(project)
+    if wanted or _is_on_conda(project, venv):
+        conda.ensure("RANKCAFFE_LIBRARIES is conda" if wanted else f"{venv.name} uses them")
+        return conda
+    packages, stamp = debian_packages.required_packages(project), venv / _DEBIAN_STAMP
+    if _read_stamp(stamp) == packages:
+        return None
+    try:
+        debian_packages.install(packages)
+    except debian_packages.Unavailable as error:
+        if not (venv / _BUILD_STAMP).exists():
+            conda.ensure(error.reason, f"Or {error.remedy}")
+            return conda
+        announce(f"Keeping the system's libraries, which {venv.name} was built on, though {error}")
+    venv.mkdir(exist_ok=True)
+    stamp.write_text("\n".join(packages))
+    return None
+
+
+def _make_venv(project: Project, venv: Path, conda: conda_packages.Environment | None) -> None:
+    python = venv / "bin/python"
+    if conda:
+        is_on_other = python.resolve() != conda.python.resolve()
+    else:
+        is_on_other = _is_on_conda(project, venv)
+    if python.is_symlink() and is_on_other:
+        announce(f"Making {venv.name} anew, on another Python")
+        shutil.rmtree(venv)
+    if not (venv / _WHEELS_STAMP).exists():
+        capture(conda.python if conda else sys.executable, "-m", "venv", venv)
+
+
+def _forget_other_libraries(
+    project: Project, variant: Variant, conda: conda_packages.Environment | None
+) -> None:
+    """CMake keeps the compiler and the libraries that it found first."""
+    folder = project.build / variant.name
+    stamp = folder / "conda-environment.txt"
+    if _read_stamp(stamp) == ([conda.digest] if conda else []):
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    (project.root / variant.venv / _BUILD_STAMP).unlink(missing_ok=True)
+    if conda:
+        folder.mkdir()
+        stamp.write_text(conda.digest)
+
+
 def _install_requirements(project: Project, venv: Path, extras: list[str]) -> None:
     config = tomllib.loads((project.root / "pyproject.toml").read_text())
     wheels = [*config["build-system"]["requires"], *config["project"]["dependencies"]]
@@ -68,15 +139,11 @@ def _install_requirements(project: Project, venv: Path, extras: list[str]) -> No
         wheels += config["project"]["optional-dependencies"][extra]
     alone = config["tool"]["devtools"]["without-dependencies"]
     bare = [name for extra in extras for name in alone.get(extra, [])]
-    packages = debian_packages.required_packages(project)
-    stamp = venv / "rankcaffe-requirements.txt"
+    stamp = venv / _WHEELS_STAMP
     installed = set(_read_stamp(stamp))
-    wanted = {*wheels, *bare, *(f"deb:{name}" for name in packages)}
+    wanted = {*wheels, *bare}
     if wanted <= installed:
         return
-    debian_packages.install(packages)
-    if not installed:
-        capture(sys.executable, "-m", "venv", venv)
     pip: list[str | Path] = [venv / "bin/python", "-m", "pip", "install"]
     for arguments in (wheels, ["--no-deps", *bare]) if bare else (wheels,):
         run_logged("Installing Python packages", [*pip, *arguments], project.build / "pip.log")
@@ -84,7 +151,7 @@ def _install_requirements(project: Project, venv: Path, extras: list[str]) -> No
 
 
 def _build(project: Project, venv: Path, variant: Variant) -> None:
-    stamp = venv / "rankcaffe-build.txt"
+    stamp = venv / _BUILD_STAMP
     if _read_stamp(stamp) == [_fingerprint(project, variant)]:
         return
     BuildTree(project).apply()

@@ -38,7 +38,8 @@ def main() -> None:
             upstream.bundle(Project())
         case ["patch"]:
             # pip shows this if the build fails. The libraries may also come from elsewhere.
-            debian_packages.report_missing(debian_packages.required_packages(Project()))
+            if not any(Path(sys.base_prefix).glob("conda-meta/gxx-*")):
+                debian_packages.report_missing(debian_packages.required_packages(Project()))
             BuildTree(Project()).apply()
         case ["defines"]:
             print(*default_variant().cmake_defines, sep="\n")
