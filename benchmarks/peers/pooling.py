@@ -97,7 +97,7 @@ def unfolded(
         ordered = windows.topk(depth).values
     else:
         ordered = windows.sort(descending=True).values
-    ranks = torch.arange(depth, dtype=x.dtype)
+    ranks = torch.arange(depth, dtype=x.dtype, device=x.device)
     weigh = _weigher(method, counts, select_num, p_a, None if draws is None else draws[..., None])
     return (torch.where(ranks < counts, ordered, 0) * weigh(ranks)).sum(-1)
 

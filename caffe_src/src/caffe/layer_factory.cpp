@@ -4,8 +4,6 @@
 
 #include "caffe/layer_factory.hpp"
 
-#include <algorithm>
-
 #include "caffe/layers/conv_layer.hpp"
 #include "caffe/layers/cudnn_conv_layer.hpp"
 #include "caffe/layers/cudnn_deconv_layer.hpp"
@@ -23,11 +21,8 @@ namespace caffe {
 
 template <typename Dtype>
 shared_ptr<Layer<Dtype>> MakeConvolution(const LayerParameter& layer) {
-  const ConvolutionParameter& param = layer.convolution_param();
-  const bool dilated = std::any_of(param.dilation().begin(), param.dilation().end(),
-                                   [](uint32_t dilation) { return dilation > 1; });
-  const bool cudnn =
-      param.engine() != ConvolutionParameter::CAFFE && !dilated && Caffe::mode() == Caffe::GPU;
+  const bool cudnn = layer.convolution_param().engine() != ConvolutionParameter::CAFFE &&
+                     Caffe::mode() == Caffe::GPU;
   using Made = shared_ptr<Layer<Dtype>>;
   if (layer.type() == "Deconvolution") {
     return cudnn ? Made(new CuDNNDeconvolutionLayer<Dtype>(layer))

@@ -111,8 +111,9 @@ def _leader(settings: str, state: Path | None, gpus: list[int]) -> Iterator[caff
             cleanup.callback(follower.kill)
         cleanup.callback(ending.set)
         _exit_when_any_ends(followers, unless=ending)
-        with _rank(*arguments, 0) as solver:
-            yield solver
+        solver = cleanup.enter_context(_rank(*arguments, 0))
+        cleanup.callback(ending.set)  # Before the abort, which may end a follower.
+        yield solver
 
 
 def _follow(settings: str, state: Path | None, gpus: list[int], uid: bytes, rank: int) -> None:
@@ -142,7 +143,10 @@ def _rank(
         solver.add_callback(nccl)  # type: ignore[arg-type, call-arg]  # Only NCCL builds have these.
         if solver.param.layer_wise_reduce:
             solver.net.after_backward(nccl)  # type: ignore[arg-type]
-        yield solver
+        try:
+            yield solver
+        finally:
+            nccl.abort()  # Destroying it would wait for the followers, which never finish.
     finally:
         caffe.set_solver_count(1)
         caffe.set_multiprocess(False)

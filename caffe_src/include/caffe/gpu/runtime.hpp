@@ -16,6 +16,9 @@ void RequireGpu(int device);
 // Also clears the error, which every later kernel launch would otherwise report as its own.
 const char* DescribeAndClear(cudaError_t error);
 
+// Throws if a kernel that this thread launched was refused.
+void CheckLaunches();
+
 // Seeds this thread's cuRAND generator. If that is null, the seed waits until it is made.
 void SeedCurand(curandGenerator_t generator, unsigned int seed);
 

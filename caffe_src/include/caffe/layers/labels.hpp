@@ -1,6 +1,7 @@
 #ifndef CAFFE_LAYERS_LABELS_HPP_
 #define CAFFE_LAYERS_LABELS_HPP_
 
+#include <algorithm>
 #include <cmath>
 
 #include "caffe/blob.hpp"
@@ -20,6 +21,14 @@ void CheckLabels(const Blob<Dtype>& labels, int classes, bool has_ignored = fals
     LOG(FATAL) << noun << " " << label << " (element " << i << ") is not a whole number in [0, "
                << classes - 1 << "]";
   }
+}
+
+// Those that are not ignored.
+template <typename Dtype>
+int CountLabels(const Blob<Dtype>& labels, bool has_ignored, int ignored) {
+  if (!has_ignored) return labels.count();
+  const Dtype* values = labels.cpu_data();
+  return labels.count() - std::count(values, values + labels.count(), Dtype(ignored));
 }
 
 // How far `score` pushes the true class down. A NaN pushes it out of the top k.

@@ -6,7 +6,7 @@
 namespace caffe {
 
 // Normalises, regularises and applies the gradients in one pass over each blob. Returns false,
-// having done nothing, on a GPU and for a solver class that is not one of Caffe's six.
+// having done nothing, for a solver class that is not one of Caffe's six.
 bool ApplyFusedUpdate(SGDSolver<float>& solver, float rate);
 inline bool ApplyFusedUpdate(SGDSolver<double>&, double) { return false; }
 

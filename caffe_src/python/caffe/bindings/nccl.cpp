@@ -22,7 +22,8 @@ void BindNccl(py::module_& module) {
         return new NCCL<float>(solver, uid);
       }))
       .def_static("new_uid", [] { return py::bytes(NCCL<float>::new_uid()); })
-      .def("bcast", &NCCL<float>::Broadcast, WithoutGil());
+      .def("bcast", &NCCL<float>::Broadcast, WithoutGil())
+      .def("abort", &NCCL<float>::Abort, WithoutGil());
   py::reinterpret_borrow<py::class_<Solver<float>, SolverPointer>>(module.attr("Solver"))
       .def(
           "add_callback", [](Solver<float>& self, NCCL<float>& nccl) { self.add_callback(&nccl); },

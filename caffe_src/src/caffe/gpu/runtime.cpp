@@ -39,6 +39,8 @@ const char* DescribeAndClear(cudaError_t error) {
   return cudaGetErrorString(error);
 }
 
+void CheckLaunches() { CUDA_POST_KERNEL_CHECK; }
+
 void SeedCurand(curandGenerator_t generator, unsigned int seed) {
   curand_seed = seed;
   if (!generator) return;

@@ -4,6 +4,7 @@
 #include <map>
 #include <typeindex>
 
+#include "caffe/gpu/either_device.hpp"
 #include "caffe/kernels/elementwise/weight_update.hpp"
 
 namespace caffe {
@@ -24,7 +25,7 @@ bool ApplyFusedUpdate(SGDSolver<float>& solver, float rate) {
   const auto found = rules.find(decoupled ? typeid(AdamSolver<float>) : typeid(solver));
   const SolverParameter& param = solver.param();
   const bool l1 = param.regularization_type() == "L1";
-  if (Caffe::mode() != Caffe::CPU || found == rules.end()) return false;
+  if (found == rules.end()) return false;
   if (!l1 && param.regularization_type() != "L2") return false;
 
   const UpdateRule rule = found->second;
@@ -38,17 +39,21 @@ bool ApplyFusedUpdate(SGDSolver<float>& solver, float rate) {
   const Net<float>& net = *solver.net();
   const auto& blobs = net.learnable_params();
   const auto& history = solver.history();
+  std::vector<kernels::BlobUpdate> updates;
   for (size_t i = 0; i < blobs.size(); ++i) {
     const float decay = param.weight_decay() * net.params_weight_decay()[i];
     const size_t second = blobs.size() + i;
     const float shrink = decoupled ? plain_rate * net.params_lr()[i] * decay : 0;
-    kernels::UpdateWeights(
-        {rule, 1.0f / param.iter_size(), l1 ? decay : 0, l1 || decoupled ? 0 : decay,
-         rate * net.params_lr()[i], momentum, param.momentum2(), param.delta(), shrink},
-        blobs[i]->count(), blobs[i]->mutable_cpu_data(), blobs[i]->mutable_cpu_diff(),
-        history[i]->mutable_cpu_data(),
-        second < history.size() ? history[second]->mutable_cpu_data() : nullptr);
+    updates.push_back(
+        {{rule, 1.0f / param.iter_size(), l1 ? decay : 0, l1 || decoupled ? 0 : decay,
+          rate * net.params_lr()[i], momentum, param.momentum2(), param.delta(), shrink},
+         blobs[i]->count(),
+         MutableData(*blobs[i]),
+         MutableDiff(*blobs[i]),
+         MutableData(*history[i]),
+         second < history.size() ? MutableData(*history[second]) : nullptr});
   }
+  CAFFE_CALL_BY_MODE(kernels::UpdateWeights, updates);
   return true;
 }
 

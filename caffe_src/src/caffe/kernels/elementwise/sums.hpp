@@ -20,6 +20,13 @@ void WeightedSum(size_t count, const std::vector<Term<const float*>>& terms, flo
 void WeightedSumBackward(size_t count, const float* y, float slope, float* dy,
                          const std::vector<Term<float*>>& diffs);
 
+// The same on the GPU, for at most this many terms.
+constexpr size_t kMostTermsGpu = 4;
+void WeightedSumGpu(size_t count, const std::vector<Term<const float*>>& terms, float slope,
+                    float* y);
+void WeightedSumBackwardGpu(size_t count, const float* y, float slope, float* dy,
+                            const std::vector<Term<float*>>& diffs);
+
 // `rows` runs of `length` floats.
 void CopyRows(size_t rows, size_t length, const float* from, size_t from_stride, float* to,
               size_t to_stride);

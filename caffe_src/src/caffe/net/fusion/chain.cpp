@@ -3,6 +3,8 @@
 namespace caffe {
 
 bool Chain::RunForward() {
+  if (OnGpu() && !RunsOnGpu()) return false;
+  ran_on = Caffe::mode();
   kernels::AdaptWaiting();
   for (int i = first; i <= last; ++i) {
     const ErrorScope scope("layer", net_.layer_names()[i]);
@@ -48,7 +50,7 @@ void Chain::Replay(Blob<float>* input, int end) const {
 }
 
 float* Chain::BottomDiff(int index) const {
-  return net_.bottom_need_backward()[first][index] ? bottom()[index]->mutable_cpu_diff() : nullptr;
+  return net_.bottom_need_backward()[first][index] ? MutableDiff(*bottom()[index]) : nullptr;
 }
 
 }  // namespace caffe

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "caffe/gpu/either_device.hpp"
 #include "caffe/net.hpp"
 
 namespace caffe {
@@ -25,10 +26,12 @@ class Chain {
   const int first;
   int last;
   bool ran_fused = false;
+  Caffe::Brew ran_on = Caffe::CPU;
 
  protected:
   // Called with all the layers reshaped, and a top that is not empty.
   virtual bool Forward() = 0;
+  virtual bool RunsOnGpu() const { return false; }
 
   // Adds the next layer and returns it, if it has this type and may join.
   Layer<float>* Take(const char* type, size_t bottoms = 1);

@@ -18,25 +18,31 @@ class SumChain : public Chain {
   bool Forward() override {
     if (splits_) return true;  // Its Reshape has shared the data.
     vector<kernels::Term<const float*>> terms;
-    for (size_t i = 0; i < bottom().size(); ++i)
-      terms.push_back({bottom()[i]->cpu_data(), Factor(i)});
-    kernels::WeightedSum(top()[0]->count(), terms, slope_, top()[0]->mutable_cpu_data());
+    for (size_t i = 0; i < bottom().size(); ++i) terms.push_back({Data(*bottom()[i]), Factor(i)});
+    CAFFE_CALL_BY_MODE(kernels::WeightedSum, top()[0]->count(), terms, slope_,
+                       MutableData(*top()[0]));
     return true;
+  }
+
+  bool RunsOnGpu() const override {
+    return std::max(bottom().size(), top().size()) <= kernels::kMostTermsGpu;
   }
 
   bool Backward() override {
     Blob<float>& y = *top()[0];
     if (splits_) {
       vector<kernels::Term<const float*>> terms;
-      for (const Blob<float>* copy : top()) terms.push_back({copy->cpu_diff(), 1});
-      if (float* diff = BottomDiff(0)) kernels::WeightedSum(y.count(), terms, 1, diff);
+      for (const Blob<float>* copy : top()) terms.push_back({Diff(*copy), 1});
+      if (float* diff = BottomDiff(0))
+        CAFFE_CALL_BY_MODE(kernels::WeightedSum, y.count(), terms, 1, diff);
       return true;
     }
     vector<kernels::Term<float*>> diffs;
     for (size_t i = 0; i < bottom().size(); ++i) {
       if (float* diff = BottomDiff(i)) diffs.push_back({diff, Factor(i)});
     }
-    kernels::WeightedSumBackward(y.count(), y.cpu_data(), slope_, y.mutable_cpu_diff(), diffs);
+    CAFFE_CALL_BY_MODE(kernels::WeightedSumBackward, y.count(), Data(y), slope_, MutableDiff(y),
+                       diffs);
     return true;
   }
 

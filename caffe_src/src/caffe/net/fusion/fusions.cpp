@@ -25,7 +25,7 @@ int Fusions::Forward(int first, int last) {
   if (!chain) return 0;
   const bool whole = first == chain->first && last >= chain->last;
   if (std::exchange(chain->ran_fused, false) && !whole) chain->Unfuse();
-  chain->ran_fused = whole && Caffe::mode() == Caffe::CPU && chain->RunForward();
+  chain->ran_fused = whole && chain->RunForward();
   return chain->ran_fused ? chain->last + 1 - first : 0;
 }
 
@@ -33,7 +33,7 @@ int Fusions::Backward(int last, int first) {
   Chain* chain = chain_of_layer_[last].get();
   if (!chain || !chain->ran_fused) return 0;
   const bool whole = last == chain->last && first <= chain->first;
-  if (whole && Caffe::mode() == Caffe::CPU && chain->Backward()) return last + 1 - chain->first;
+  if (whole && Caffe::mode() == chain->ran_on && chain->Backward()) return last + 1 - chain->first;
   chain->ran_fused = false;
   chain->Unfuse();
   return 0;

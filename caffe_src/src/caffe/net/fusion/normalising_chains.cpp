@@ -1,8 +1,8 @@
 // The chains with BatchNorm and Scale in them, and MVN.
 
-#include <cmath>
-
+#include "caffe/gpu/workspace.hpp"
 #include "caffe/kernels/normalization/channel_affine.hpp"
+#include "caffe/layers/cudnn_conv_layer.hpp"
 #include "caffe/layers/fast_convolution.hpp"
 #include "caffe/net/fusion/chain.hpp"
 
@@ -42,44 +42,83 @@ class NormalisingChain : public Chain {
     const BatchNormParameter& norm = param.batch_norm_param();
     return norm.has_use_global_stats() ? !norm.use_global_stats() : param.phase() == TRAIN;
   }
-  float eps() const { return norm_->layer_param().batch_norm_param().eps(); }
 
-  // Sets the coefficients to the layers' current ones, as far as they are not measured.
-  void ReadCoefficients(int channels) {
-    const auto read = [channels](const Weights& from, float otherwise, vector<float>* to) {
-      if (!from.layer) return to->assign(channels, otherwise);
-      to->assign(from.blob().cpu_data(), from.blob().cpu_data() + channels);
-    };
-    read(gamma_, 1, &gammas_);
-    read(beta_, 0, &betas_);
-    means_.assign(channels, 0);
-    variances_.resize(channels);
-    inverses_.assign(channels, 1);
-    if (!norm_ || measures()) return;
-    const float count = norm_->blobs()[2]->cpu_data()[0], share = count == 0 ? 0 : 1 / count;
-    const float *means = norm_->blobs()[0]->cpu_data(), *variances = norm_->blobs()[1]->cpu_data();
-    const float floor = eps();
-    for (int c = 0; c < channels; ++c) {
-      means_[c] = share * means[c];
-      inverses_[c] = 1 / std::sqrt(share * variances[c] + floor);
+  // Of the layers' input x. It has the layers' current weights, and room for the statistics.
+  kernels::ChannelAffine Describe(const Blob<float>& x) {
+    kernels::ChannelAffine affine = {x.shape(0), x.num_axes() > 1 ? x.shape(1) : 1};
+    affine.slope = slope_;
+    if (norm_) affine.eps = norm_->layer_param().batch_norm_param().eps();
+    if (measures()) affine.measure = Measure::kVariance;
+    if (mvn_) {
+      const MVNParameter& param = mvn_->layer_param().mvn_param();
+      affine.batch = 1;
+      affine.channels = x.num() * (param.across_channels() ? 1 : x.channels());
+      affine.measure = param.normalize_variance() ? Measure::kDeviation : Measure::kMean;
+      affine.eps = param.eps();
     }
+    const int channels = affine.channels;
+    affine.pixels = x.count() / affine.batch / channels;
+    moments_.Reshape({3, channels});
+    affine.mean = MutableData(moments_);
+    affine.variance = affine.mean + channels, affine.inverse = affine.variance + channels;
+    affine.gamma = gamma_.Values(channels, 1), affine.beta = beta_.Values(channels, 0);
+    return affine;
   }
+
+  kernels::RunningStatistics Statistics() const {
+    if (!norm_) return {};
+    const auto sums = [&](int i) {
+      Blob<float>& blob = *norm_->blobs()[i];
+      return measures() ? MutableData(blob) : const_cast<float*>(Data(blob));
+    };
+    return {sums(0), sums(1), sums(2),
+            norm_->layer_param().batch_norm_param().moving_average_fraction()};
+  }
+
+  // `y` may be `x`.
+  void Normalise(const Blob<float>& x, Blob<float>& y, float* saved_x) {
+    const kernels::ChannelAffine affine = Describe(x);
+    const kernels::RunningStatistics statistics = Statistics();
+#ifndef CPU_ONLY
+    if (OnGpu()) {
+      kernels::ChannelAffineForwardGpu(affine, statistics, x.gpu_data(), y.mutable_gpu_data(),
+                                       saved_x, Workspace(affine));
+      return CheckLaunches();
+    }
+#endif
+    const bool measured = affine.measure != Measure::kNothing;
+    for (int c = 0; !measured && c < affine.channels; ++c) statistics.Read(affine, c);
+    kernels::ChannelAffineForward(affine, x.cpu_data(), y.mutable_cpu_data(), saved_x);
+    for (int c = 0; measured && c < affine.channels; ++c) statistics.Add(affine, c);
+  }
+
+#ifndef CPU_ONLY
+  static float* Workspace(const kernels::ChannelAffine& affine) {
+    return GpuWorkspace<float>(kernels::ChannelAffineWorkspaceFloatsGpu(affine));
+  }
+#endif
 
   struct Weights {
     Layer<float>* layer = nullptr;
     int index = 0;
+    vector<float> stand_in;
 
     Blob<float>& blob() const { return *layer->blobs()[index]; }
+    const float* Values(int channels, float otherwise) {
+      if (layer) return Data(blob());
+      stand_in.resize(channels, otherwise);
+      return OnGpu() ? nullptr : stand_in.data();
+    }
     float* WantedDiff() const {
-      return layer && layer->param_propagate_down(index) ? blob().mutable_cpu_diff() : nullptr;
+      return layer && layer->param_propagate_down(index) ? MutableDiff(blob()) : nullptr;
     }
   };
 
-  Layer<float>* norm_ = nullptr;
+  Layer<float>*norm_ = nullptr, *mvn_ = nullptr;
   Weights gamma_, beta_;
   int before_relu_ = 0;
   float slope_ = 1;
-  vector<float> means_, variances_, inverses_, gammas_, betas_;
+  Blob<float> moments_;  // The mean, the variance and the inverse of each channel.
 };
 
 class AffineChain : public NormalisingChain {
@@ -91,27 +130,29 @@ class AffineChain : public NormalisingChain {
   }
 
   bool Forward() override {
-    const Blob<float>& x = *bottom()[0];
-    affine_ = Describe(x);
-    ReadCoefficients(affine_.channels);
-    affine_.mean = means_.data(), affine_.variance = variances_.data();
-    affine_.inverse = inverses_.data(), affine_.gamma = gammas_.data(),
-    affine_.beta = betas_.data();
-    saved_.ReshapeLike(x);
-    float* saved = in_place() && runs_backward() ? saved_.mutable_cpu_data() : nullptr;
-    kernels::ChannelAffineForward(affine_, x.cpu_data(), top()[0]->mutable_cpu_data(), saved);
-    if (measures()) GatherStatistics();
+    saved_.ReshapeLike(*bottom()[0]);
+    Normalise(*bottom()[0], *top()[0],
+              in_place() && runs_backward() ? MutableData(saved_) : nullptr);
     return true;
   }
 
+  bool RunsOnGpu() const override { return true; }
+
   bool Backward() override {
     if (!has_input()) return false;
-    float* dy = top()[0]->mutable_cpu_diff();
+    const kernels::ChannelAffine affine = Describe(*input());
+    float* dy = MutableDiff(*top()[0]);
     // Out of place, the top shows what the layers after the first have made of its gradient.
     float* inner = !in_place() && last > first ? dy : nullptr;
-    kernels::ChannelAffineBackward(
-        affine_, input()->cpu_data(), dy,
-        {BottomDiff(0), inner, norm_ != nullptr, gamma_.WantedDiff(), beta_.WantedDiff()});
+    const kernels::ChannelAffineDiffs diffs = {BottomDiff(0), inner, norm_ != nullptr,
+                                               gamma_.WantedDiff(), beta_.WantedDiff()};
+#ifndef CPU_ONLY
+    if (OnGpu()) {
+      kernels::ChannelAffineBackwardGpu(affine, input()->gpu_data(), dy, diffs, Workspace(affine));
+      return CheckLaunches(), true;
+    }
+#endif
+    kernels::ChannelAffineBackward(affine, input()->cpu_data(), dy, diffs);
     return true;
   }
 
@@ -126,40 +167,6 @@ class AffineChain : public NormalisingChain {
            saved_.count() == top()[0]->count();
   }
 
-  kernels::ChannelAffine Describe(const Blob<float>& x) const {
-    kernels::ChannelAffine affine = {};
-    affine.slope = slope_;
-    if (mvn_) {
-      const MVNParameter& param = mvn_->layer_param().mvn_param();
-      affine.batch = 1;
-      affine.channels = x.num() * (param.across_channels() ? 1 : x.channels());
-      affine.measure = param.normalize_variance() ? Measure::kDeviation : Measure::kMean;
-      affine.eps = param.eps();
-    } else {
-      affine.batch = x.shape(0), affine.channels = x.shape(1);
-      if (measures()) affine.measure = Measure::kVariance, affine.eps = eps();
-    }
-    affine.pixels = x.count() / affine.batch / affine.channels;
-    return affine;
-  }
-
-  // BatchNorm's blobs hold decaying sums of the mean, of the unbiased variance and of 1.
-  void GatherStatistics() const {
-    const float keep = norm_->layer_param().batch_norm_param().moving_average_fraction();
-    const float samples = affine_.batch * affine_.pixels,
-                unbias = samples > 1 ? samples / (samples - 1) : 1;
-    const auto& sums = norm_->blobs();
-    float *means = sums[0]->mutable_cpu_data(), *variances = sums[1]->mutable_cpu_data();
-    for (int c = 0; c < affine_.channels; ++c) {
-      means[c] = keep * means[c] + means_[c];
-      variances[c] = keep * variances[c] + unbias * variances_[c];
-    }
-    float& count = *sums[2]->mutable_cpu_data();
-    count = keep * count + 1;
-  }
-
-  Layer<float>* mvn_;
-  kernels::ChannelAffine affine_ = {};
   Blob<float> saved_;
 };
 
@@ -231,7 +238,23 @@ class ConvolutionChain : public NormalisingChain {
     if (last == first) --last;
   }
 
+#ifdef USE_CUDNN
+  bool RunsOnGpu() const override { return cudnn(); }
+
+  bool Backward() override {
+    return OnGpu() && !folds() &&
+           cudnn()->BackwardRectified(top(), net_.bottom_need_backward()[first], bottom(), slope_);
+  }
+#endif
+
   bool Forward() override {
+#ifdef USE_CUDNN
+    if (OnGpu()) {
+      if (!cudnn()->ForwardRectified(bottom(), top(), folds() ? 1 : slope_)) return false;
+      if (folds()) Normalise(*top()[0], *top()[0], nullptr);
+      return true;
+    }
+#endif
     const auto shape = FastConvolution::Shape(*convolution_);
     if (!shape) return false;
     const auto& blobs = convolution_->blobs();
@@ -243,12 +266,16 @@ class ConvolutionChain : public NormalisingChain {
                                             slope_,
                                             FastConvolution::Kept(*convolution_)};
     if (folds()) {
-      ReadCoefficients(shape->out_channels);
-      for (int c = 0; c < shape->out_channels; ++c) {
-        gammas_[c] *= inverses_[c];
-        betas_[c] += ((args.bias ? args.bias[c] : 0) - means_[c]) * gammas_[c];
+      const kernels::ChannelAffine affine = Describe(*top()[0]);
+      const kernels::RunningStatistics statistics = Statistics();
+      scales_.resize(affine.channels), biases_.resize(affine.channels);
+      for (int c = 0; c < affine.channels; ++c) {
+        statistics.Read(affine, c);
+        scales_[c] = affine.gamma[c] * affine.inverse[c];
+        biases_[c] =
+            affine.beta[c] + ((args.bias ? args.bias[c] : 0) - affine.mean[c]) * scales_[c];
       }
-      args.scale = gammas_.data(), args.bias = betas_.data();
+      args.scale = scales_.data(), args.bias = biases_.data();
     }
     kernels::ConvolutionForward(*shape, args);
     return true;
@@ -260,8 +287,14 @@ class ConvolutionChain : public NormalisingChain {
 
  private:
   bool folds() const { return before_relu_ > first + 1; }
+#ifdef USE_CUDNN
+  CuDNNConvolutionLayer<float>* cudnn() const {
+    return dynamic_cast<CuDNNConvolutionLayer<float>*>(convolution_);
+  }
+#endif
 
   BaseConvolutionLayer<float>* convolution_;
+  vector<float> scales_, biases_;
 };
 
 }  // namespace

@@ -29,9 +29,16 @@ struct DeviceBlock {
   }
 };
 
+// Lets a kernel index a table among its arguments without copying it for each thread.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+#define CAFFE_GRID_CONSTANT __grid_constant__
+#else
+#define CAFFE_GRID_CONSTANT
+#endif
+
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::kThreads, kResidentBlocks<Kernel>)
-    RunBlock(const Kernel kernel) {
+    RunBlock(const CAFFE_GRID_CONSTANT Kernel kernel) {
   __shared__ typename Kernel::Shared shared;
   typename Kernel::Registers registers;
   DeviceBlock<Kernel> block = {static_cast<int>(blockIdx.x), shared, registers};

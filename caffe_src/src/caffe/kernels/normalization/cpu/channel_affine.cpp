@@ -95,7 +95,7 @@ class Task {
       if (diffs.gamma) diffs.gamma[c] += product * a_.inverse[c];
       if (diffs.beta) diffs.beta[c] += sum;
       Spread(measured ? sum / Samples() : 0, k, sums);
-      Spread(measured ? product / Samples() * VarianceSlope(c) : 0, k, products);
+      Spread(measured ? product / Samples() * a_.VarianceSlope(c) : 0, k, products);
       if (diffs.inner) Spread(diffs.inner_is_scaled ? a_.gamma[c] : 1, k, inner);
     }
     if (!diffs.x && !diffs.inner) return;
@@ -110,13 +110,6 @@ class Task {
 
  private:
   double Samples() const { return double(a_.batch) * a_.pixels; }
-
-  // -2 / inverse times the derivative of the inverse by the variance.
-  double VarianceSlope(int c) const {
-    const double inverse = a_.inverse[c], variance = a_.variance[c];
-    if (a_.measure == Measure::kVariance) return inverse * inverse;
-    return a_.measure == Measure::kDeviation && variance > 0 ? inverse / std::sqrt(variance) : 0;
-  }
 
   // Calls visit(offset, offset of a value needed soon, column, count) for each vector.
   template <typename Visit>
@@ -174,11 +167,7 @@ class Task {
     for (int k = 0, c = first_; k < channels_; ++k, ++c) {
       const double offset = Total(sums, k) / Samples();
       const double variance = std::max(Total(squares, k) / Samples() - offset * offset, 0.0);
-      a_.mean[c] = guess.values[k * span_] + offset;
-      a_.variance[c] = variance;
-      a_.inverse[c] = a_.measure == Measure::kVariance    ? 1 / std::sqrt(variance + a_.eps)
-                      : a_.measure == Measure::kDeviation ? 1 / (std::sqrt(variance) + a_.eps)
-                                                          : 1;
+      a_.SetMeasured(c, guess.values[k * span_] + offset, variance);
     }
   }
 

@@ -6,23 +6,10 @@
 #include <cstdint>
 
 #include "caffe/kernels/common/gpu/block_kernel.hpp"
+#include "caffe/kernels/common/gpu/divisor.hpp"
 #include "caffe/kernels/pooling/gpu/any_window.hpp"
 
 namespace caffe::kernels::pooling_gpu {
-
-// Divides numbers below 2^31 by multiplying.
-struct Divisor {
-  int value, shift = 31;
-  uint32_t multiplier;
-
-  explicit Divisor(int divisor) : value(divisor) {
-    while ((int64_t{1} << (shift - 31)) < divisor) ++shift;
-    multiplier = static_cast<uint32_t>(((uint64_t{1} << shift) + divisor - 1) / divisor);
-  }
-  CAFFE_HOST_DEVICE int Quotient(int n) const {
-    return static_cast<int>(uint64_t{multiplier} * static_cast<uint32_t>(n) >> shift);
-  }
-};
 
 struct Coordinates {
   int plane, row, col;

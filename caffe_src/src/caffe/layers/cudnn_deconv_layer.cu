@@ -1,0 +1,1 @@
+// Replaces upstream's file: cudnn_conv_layer.cpp holds all of both layers.
