@@ -16,11 +16,11 @@ from benchmarks.workloads import (
     AVX2,
     TUNED_MALLOC,
     Workload,
-    new_folder,
     on_stock_engines,
     paper_cifar10,
+    solver_of,
 )
-from rankcaffe.nets import prototxt, surgery
+from rankcaffe.nets import surgery
 from rankcaffe.nets.job import Job
 from rankcaffe.options import Recipe
 
@@ -45,12 +45,6 @@ def cases() -> Iterator[Case]:
 def _case(work: Workload, goal: float, variant: str = "", stock: bool = False) -> Case:
     targets = [Target("PyTorch", goal)] + [Target("engine: CAFFE", 1)] * stock
     return Case(f"train {work}{variant}", partial(_race, work, stock), targets)
-
-
-def _solver(job: Job) -> caffe.Solver:
-    folder = new_folder()
-    job.write(folder)
-    return caffe.get_solver(folder / prototxt.SOLVER)
 
 
 def _caffe_pass(definition: NetParameter, trained: caffe.Net) -> caffe.Net:
@@ -100,7 +94,7 @@ def _check_a_pass(job: Job, trained: caffe.Net, stock: bool) -> None:
 
 def _race(work: Workload, stock: bool) -> Race:
     job = work.job()
-    solver = _solver(job)
+    solver = solver_of(job)
     solver.step(1)
     definition = surgery.in_phase(job.net, caffe.TRAIN)
 
@@ -108,12 +102,12 @@ def _race(work: Workload, stock: bool) -> Race:
         stepped.step(1)
         return stepped.loss
 
-    def pytorch(compiled: bool) -> Callable[[], float]:
+    def pytorch(compiled: bool) -> Callable[[], ArrayLike]:
         twin = Twin(definition, solver.net, torch.channels_last, train=True)
         return twin.stepper(job.solver, solver.net, compiled)
 
     torch.compiler.reset()
-    contenders: dict[str, Callable[[], float]] = {
+    contenders: dict[str, Callable[[], ArrayLike]] = {
         "rankcaffe": partial(caffe_step, solver),
         "PyTorch compiled": pytorch(compiled=True),
     }
@@ -121,7 +115,7 @@ def _race(work: Workload, stock: bool) -> Race:
         contenders["PyTorch eager"] = pytorch(compiled=False)
     if stock:
         stock_job = replace(job, net=on_stock_engines(job.net))
-        contenders["engine: CAFFE"] = partial(caffe_step, _solver(stock_job))
+        contenders["engine: CAFFE"] = partial(caffe_step, solver_of(stock_job))
 
     def check() -> None:
         _check_a_pass(job, solver.net, stock)

@@ -1,1 +1,1 @@
-"""`scripts/gpu-check`: the CUDA kernels on a device, with no Caffe build."""
+"""What `scripts/gpu-check` and the archive of `scripts/gpu-pack` run on a device."""

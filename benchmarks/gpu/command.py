@@ -48,7 +48,7 @@ def _device_tools() -> tuple[list[str], str]:
 def _sanitize(sanitizer: str, library: Library, seed: int) -> list[str]:
     """Repeat a round of the check under each tool, and return the tools that object."""
     again: list[str | Path] = [sys.executable, sys.argv[0], f"--seed={seed}"]
-    again += ["--only-check", library.folder]
+    again += ["--only-check", library.path]
     # PyTorch's pool would put a neighbour's valid memory behind each array.
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     # PyTorch probes the driver with calls that may fail. A failed launch shows as a wrong result.
@@ -60,12 +60,12 @@ def _sanitize(sanitizer: str, library: Library, seed: int) -> list[str]:
     return [f"compute-sanitizer's {tool}" for tool, process in running.items() if process.wait()]
 
 
-def _run(folder: Path, rehearse: bool, seed: int) -> list[str]:
+def _run(built: Path, rehearse: bool, seed: int) -> list[str]:
     """Return what fell short."""
     compiler, sanitizer = (list(SIMULATOR), "") if rehearse else _device_tools()
     announce("Compiling the kernels")
-    compile_kernels(compiler, folder)
-    library = Library(folder, "cpu" if rehearse else "cuda")
+    compile_kernels(compiler, built)
+    library = Library(built, "cpu" if rehearse else "cuda")
     announce("Checking against the reference")
     print(f"right: {correctness.check_all(library, 1 if rehearse else 4, seed)}", flush=True)
     faults = []
@@ -87,7 +87,7 @@ def main() -> None:
             correctness.check_all(Library(options.only_check, "cuda"), 1, options.seed)
             return
         with tempfile.TemporaryDirectory() as folder:
-            faults = _run(Path(folder), options.rehearse, options.seed)
+            faults = _run(Path(folder, "kernels.so"), options.rehearse, options.seed)
     except WrongResult as error:
         raise SetupError(f"wrong result: {error}") from None
     print(f"took {time.monotonic() - start:.0f} s; the aim is {LIMIT_SECONDS} s")

@@ -20,9 +20,9 @@ from support.gpu.simulation import simulated_stream
 from support.pooling_cases import KEY, Floats
 
 
-def compile_kernels(compiler: Sequence[str], folder: Path) -> None:
+def compile_kernels(compiler: Sequence[str], library: Path) -> None:
     try:
-        build(compiler, list(PARTS), folder / "kernels.so")
+        build(compiler, list(PARTS), library)
     except subprocess.CalledProcessError:
         raise SetupError("the kernels do not compile") from None
 
@@ -34,10 +34,10 @@ def _current_stream() -> int:
 class Library:
     """From here on, the modules of rankcaffe.torch run these kernels on `device`."""
 
-    def __init__(self, folder: Path, device: str) -> None:
-        self.folder, self.device = folder, device
+    def __init__(self, path: Path, device: str) -> None:
+        self.path, self.device = path, device
         stream = _current_stream if device == "cuda" else simulated_stream
-        self.kernels = BY_DEVICE[device] = GpuKernels(folder / "kernels.so", stream)
+        self.kernels = BY_DEVICE[device] = GpuKernels(path, stream)
 
     def upload(self, array: NDArray[np.generic]) -> Tensor:
         return torch.tensor(array, device=self.device)

@@ -54,7 +54,7 @@ def _seconds(library: Library, calls: Calls) -> dict[str, float]:
     return {name: time / CALLS_IN_FLIGHT for name, time in median_seconds(queued, 0.2).items()}
 
 
-def _speedup(name: str, ours: float, peers: dict[str, float], target: float) -> Figure:
+def speedup(name: str, ours: float, peers: dict[str, float], target: float) -> Figure:
     best = min(peers, key=lambda peer: peers[peer])
     detail = f"{ours * 1e3:.3f} ms; {best} {peers[best] * 1e3:.3f} ms"
     return Figure(f"{name}, times PyTorch's speed", peers[best] / ours, target, detail)
@@ -106,7 +106,7 @@ def time_pooling(
         detail = f"{rate / 1e9:.0f} GB/s; a copy {copy_rate / 1e9:.0f} GB/s"
         yield Figure(f"{name} {direction}, share of copy bandwidth", rate / copy_rate, 0.8, detail)
     both = seconds["forward"] + seconds["backward"]
-    yield _speedup(name, both, {peer: seconds[peer] for peer in peers}, 2)
+    yield speedup(name, both, {peer: seconds[peer] for peer in peers}, 2)
 
 
 def time_per_node_drop(library: Library, shape: tuple[int, int, int, int]) -> Figure:
@@ -127,7 +127,7 @@ def time_per_node_drop(library: Library, shape: tuple[int, int, int, int]) -> Fi
         for name, form in forms.items()
     }
     seconds = _seconds(library, {"ours": ours.step, **peers})
-    return _speedup(f"DROP {samples}x{inputs} -> {units}", seconds.pop("ours"), seconds, 5)
+    return speedup(f"DROP {samples}x{inputs} -> {units}", seconds.pop("ours"), seconds, 5)
 
 
 def figures(library: Library) -> Iterator[Figure]:

@@ -29,11 +29,14 @@ class Twin:
         net: caffe.Net,
         layout: torch.memory_format,
         train: bool,
+        device: str = "cpu",
     ) -> None:
-        self.layout, self._train = layout, train
+        self.layout, self._train, self._device = layout, train, device
         self.weights: dict[str, list[Tensor]] = {}
         self._rates: list[tuple[Tensor, float, float]] = []
         self._hinge = any(layer.type == "HingeLoss" for layer in definition.layer)
+        smoothing = max(layer.loss_param.label_smoothing for layer in definition.layer)
+        self._smoothing = smoothing if train else 0.0
         layers = [each for each in definition.layer if each.bottom and not _judges(each)]
         for layer in layers:
             self._adopt(layer, net)
@@ -48,7 +51,7 @@ class Twin:
             self._steps.append((function, list(layer.bottom), layer.top[0]))
 
     def tensor(self, array: NDArray[np.float32]) -> Tensor:
-        copy = torch.tensor(array)
+        copy = torch.tensor(array, device=self._device)
         return copy.contiguous(memory_format=self.layout) if copy.ndim == 4 else copy
 
     def scores(self, x: Tensor) -> Tensor:
@@ -70,7 +73,7 @@ class Twin:
 
     def _loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         if not self._hinge:
-            return functional.cross_entropy(scores, labels)
+            return functional.cross_entropy(scores, labels, label_smoothing=self._smoothing)
         signs = 2 * functional.one_hot(labels, scores.shape[1]) - 1
         return (1 - signs * scores).relu().square().sum() / len(scores)
 
@@ -82,17 +85,17 @@ class Twin:
 
     def stepper(
         self, solver: caffe_pb2.SolverParameter, net: caffe.Net, compiled: bool
-    ) -> Callable[[], float]:
-        """One training step on the batch that `net` holds now."""
+    ) -> Callable[[], Tensor]:
+        """One training step on the batch that `net` holds now. It returns the loss."""
         optimizer, batch = self._optimizer(solver), self.batch(net)
         loss_of = torch.compile(self.loss, dynamic=False) if compiled else self.loss
 
-        def step() -> float:
+        def step() -> Tensor:
             optimizer.zero_grad()
             loss = loss_of(*batch)
             loss.backward()
             optimizer.step()
-            return float(loss.detach())
+            return loss.detach()
 
         return step
 
@@ -111,7 +114,7 @@ class Twin:
         return run
 
     def batch(self, net: caffe.Net) -> tuple[Tensor, Tensor]:
-        return self.tensor(net.blobs["data"].data), torch.tensor(net.blobs["label"].data).long()
+        return self.tensor(net.blobs["data"].data), self.tensor(net.blobs["label"].data).long()
 
     def _optimizer(self, solver: caffe_pb2.SolverParameter) -> torch.optim.Optimizer:
         groups: dict[tuple[float, float], list[Tensor]] = {}
@@ -123,7 +126,8 @@ class Twin:
         ]
         if solver.type == "Adam":
             return torch.optim.Adam(settings, betas=(solver.momentum, solver.momentum2), fused=True)
-        return torch.optim.SGD(settings, momentum=solver.momentum, fused=True)
+        nesterov = solver.type == "Nesterov"
+        return torch.optim.SGD(settings, momentum=solver.momentum, nesterov=nesterov, fused=True)
 
     def _adopt(self, layer: caffe_pb2.LayerParameter, net: caffe.Net) -> None:
         weights = self.weights[layer.name] = []
@@ -172,7 +176,11 @@ class Twin:
                 rate = layer.dropout_param.dropout_ratio
                 return lambda x: functional.dropout(x, rate, train)
             case "Pooling":
-                return _pooling(layer.pooling_param, train, net.blobs[layer.top[0]].data.shape)
+                shape = net.blobs[layer.top[0]].data.shape
+                return _pooling(layer.pooling_param, train, shape, self._device)
+            case "Power" if (layer.power_param.power, layer.power_param.shift) == (1, 0):
+                factor = layer.power_param.scale
+                return lambda x: factor * x
             case "LRN":
                 return _lrn_within_channel(layer.lrn_param)
             case "MVN":
@@ -185,10 +193,12 @@ def _judges(layer: caffe_pb2.LayerParameter) -> bool:
 
 
 def _pooling(
-    param: caffe_pb2.PoolingParameter, train: bool, output_shape: tuple[int, ...]
+    param: caffe_pb2.PoolingParameter, train: bool, output_shape: tuple[int, ...], device: str
 ) -> Function:
     method, kernel, stride = param.PoolMethod.Name(param.pool), param.kernel_size, param.stride
     ceil, select_num, p_a = param.round_mode == param.CEIL, param.select_num, param.p_a
+    if param.global_pooling and method == "MAX":
+        return lambda x: functional.max_pool2d(x, x.shape[2:])
     if param.global_pooling:
         return lambda x: x.mean((2, 3), keepdim=True)
     if method == "MAX":
@@ -197,7 +207,9 @@ def _pooling(
     # PyTorch gets its random numbers for nothing.
     draws = None
     if train and method == "RANKSTOCHASTIC":
-        draws = torch.rand(output_shape).contiguous(memory_format=torch.channels_last)
+        draws = torch.rand(output_shape, device=device).contiguous(
+            memory_format=torch.channels_last
+        )
     return lambda x: pairwise(x, method, kernel, stride, select_num, p_a, draws=draws)
 
 

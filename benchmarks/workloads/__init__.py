@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import caffe
 import numpy as np
 from caffe.proto.caffe_pb2 import NetParameter
 
@@ -14,7 +15,7 @@ from rankcaffe.data.convert import convert
 from rankcaffe.data.dataset import Dataset
 from rankcaffe.data.prepare import expected_data
 from rankcaffe.data.records import Chunk, Contents
-from rankcaffe.nets import surgery
+from rankcaffe.nets import prototxt, surgery
 from rankcaffe.nets.generate import generate
 from rankcaffe.nets.job import Job
 from rankcaffe.options import DataSpec, Recipe
@@ -70,6 +71,12 @@ class Workload:
         for field in ("test_iter", "test_interval", "snapshot", "display"):
             job.solver.ClearField(field)
         return job
+
+
+def solver_of(job: Job) -> caffe.Solver:
+    folder = new_folder()
+    job.write(folder)
+    return caffe.get_solver(folder / prototxt.SOLVER)
 
 
 def paper_cifar10(pool: str) -> Workload:

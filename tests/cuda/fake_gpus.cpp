@@ -14,7 +14,7 @@
 
 namespace {
 
-constexpr int kGpus = 2, kFailed = 2;
+constexpr int kGpus = 2, kFailed = 2, kAlignment = 256;
 thread_local int device = 0, last_error = 0;
 
 bool Fails(const std::string& function) {
@@ -47,31 +47,12 @@ int Synchronize() {
   return 0;
 }
 
-struct Candidate {  // The layout of all three cudnnConvolution*AlgoPerf_t.
-  int algorithm, status;
-  float time;
-  size_t memory;
-  int deterministic, math, reserved[3];
-};
+std::map<char*, size_t, std::greater<>> device_memory;
 
-// Fastest first: by tiles, too large, refused, in random order, the one to choose, and a slower
-// one.
-int List(int* count, Candidate* list) {
-  const Candidate all[] = {{5, 0, 0, 0, 1}, {3, 0, 0, 0, 1}, {0, 3000, 0, 0, 1},
-                           {0, 0, 0, 0, 0}, {1, 0, 0, 0, 1}, {0, 0, 0, 0, 1}};
-  *count = std::copy(std::begin(all), std::end(all), list) - list;
-  std::puts("planned");
-  return 0;
-}
-
-int Workspace(int algorithm, size_t* bytes) {
-  *bytes = algorithm == 3 ? (8 << 20) + 1 : algorithm << 20;
-  return 0;
-}
-
-int Convolve(const char* pass, int algorithm, const void* workspace, size_t bytes) {
-  std::printf("%s with algorithm %d in %zu MiB\n", pass, algorithm, workspace ? bytes >> 20 : 0);
-  return 0;
+bool IsOnDevice(void* pointer) {
+  const std::lock_guard lock(mutex);
+  const auto below = device_memory.lower_bound(static_cast<char*>(pointer));
+  return below != device_memory.end() && pointer < below->first + below->second;
 }
 
 }  // namespace
@@ -79,6 +60,21 @@ int Convolve(const char* pass, int algorithm, const void* workspace, size_t byte
 extern "C" {
 
 using P = void*;
+
+// What this thread has asked of its GPU: launches and library calls, waits, and allocations.
+thread_local int launches, waits, allocations;
+void fake_take_counts(int* counts) {
+  for (int* count : {&launches, &waits, &allocations}) *counts++ = std::exchange(*count, 0);
+}
+#define FAKE_LAUNCH(name) \
+  [[gnu::weak]] int name() { return ++launches, 0; }
+FAKE_LAUNCH(cudaLaunchKernel)
+FAKE_LAUNCH(__cudaLaunchKernel)
+FAKE_LAUNCH(cublasSgemm_v2)
+FAKE_LAUNCH(cublasSgemv_v2)
+FAKE_LAUNCH(cublasSaxpy_v2)
+FAKE_LAUNCH(cublasSscal_v2)
+FAKE_LAUNCH(cublasScopy_v2)
 
 int cudaDriverGetVersion(int* version) { return *version = 13000, 0; }
 int cudaGetDeviceCount(int* count) { return *count = kGpus, 0; }
@@ -89,45 +85,53 @@ int cudaGetDeviceProperties_v2(char* name, int) { return cudaGetDeviceProperties
 int cudaPeekAtLastError() { return last_error; }
 int cudaGetLastError() { return std::exchange(last_error, 0); }
 
+int cudaMemGetInfo(size_t* free, size_t* total) { return *free = *total = size_t{1} << 30, 0; }
 int cudaMalloc(P* memory, size_t bytes) {
   if (Fails("cudaMalloc")) return last_error = kFailed;
-  return *memory = std::calloc(bytes + 1, 1), 0;
+  *memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+  const std::lock_guard lock(mutex);
+  device_memory[static_cast<char*>(std::memset(*memory, 0, bytes))] = bytes;
+  return ++allocations, 0;
 }
-int cudaMallocHost(P* memory, size_t bytes) { return *memory = std::calloc(bytes + 1, 1), 0; }
-int cudaFree(P memory) { return Synchronize(), std::free(memory), Fails("cudaFree") * kFailed; }
-int cudaMemcpy(P to, P from, size_t bytes, int) { return std::memmove(to, from, bytes), 0; }
-int cudaStreamSynchronize(P) { return Synchronize(); }
-int cudaEventElapsedTime(float* milliseconds, P, P) { return *milliseconds = 1, 0; }
+int cudaMallocHost(P* memory, size_t bytes) {
+  return ++allocations, *memory = std::calloc(bytes + 1, 1), 0;
+}
+int cudaFree(P memory) {
+  Synchronize();
+  const std::lock_guard lock(mutex);
+  device_memory.erase(static_cast<char*>(memory));
+  return std::free(memory), Fails("cudaFree") * kFailed;
+}
+int cudaMemcpyAsync(P to, P from, size_t bytes) {
+  return ++launches, std::memmove(to, from, bytes), 0;
+}
+int cudaMemcpy(P to, P from, size_t bytes) {
+  waits += !IsOnDevice(to) || !IsOnDevice(from);
+  return cudaMemcpyAsync(to, from, bytes);
+}
+int cudaMemset(P memory, int value, size_t bytes) {
+  return ++launches, std::memset(memory, value, bytes), 0;
+}
+int cudaStreamSynchronize(P) { return ++waits, Synchronize(); }
+int cudaDeviceSynchronize() { return ++waits, Synchronize(); }
+int cudaEventCreateWithFlags(P* event) { return *event = &mutex, 0; }
+int cudaEventSynchronize(P) { return ++waits, 0; }
+// fake_cudnn.cpp says how long its last engine took.
+thread_local float fake_milliseconds = 1;
+int cudaEventElapsedTime(float* milliseconds) { return *milliseconds = fake_milliseconds, 0; }
+int cublasSetMathMode(P, int mode) { return std::printf("cuBLAS math %d\n", mode), 0; }
 int cublasCreate_v2(P* handle) { return std::puts("cuBLAS is used"), *handle = &mutex, 0; }
-int cublasSdot_v2(P, int, P, int, P, int, float* result) { return *result = 0, 0; }
-int cublasSasum_v2(P, int, P, int, float* result) { return *result = 0, 0; }
-
-int cudnnSetConvolutionMathType(P, int math) { return std::printf("math %d\n", math), 0; }
-int cudnnCreatePoolingDescriptor(P) { std::abort(); }
-
-#define FAKE_PLANNING(Pass)                                                                       \
-  int cudnnGetConvolution##Pass##Algorithm_v7(P, P, P, P, P, int, int* count, Candidate* list) {  \
-    return List(count, list);                                                                     \
-  }                                                                                               \
-  int cudnnGetConvolution##Pass##WorkspaceSize(P, P, P, P, P, int algorithm, size_t* bytes) {     \
-    return Workspace(algorithm, bytes);                                                           \
-  }                                                                                               \
-  int cudnnConvolution##Pass(P, P, P, P, P, P, P, int algorithm, P workspace, size_t bytes, P, P, \
-                             P) {                                                                 \
-    return Convolve(#Pass, algorithm, workspace, bytes);                                          \
-  }
-FAKE_PLANNING(Forward)
-FAKE_PLANNING(BackwardData)
-FAKE_PLANNING(BackwardFilter)
+int cublasSdot_v2(P, int, P, int, P, int, float* result) { return ++waits, *result = 0, 0; }
+int cublasSasum_v2(P, int, P, int, float* result) { return ++waits, *result = 0, 0; }
 
 int ncclCommInitAll(const int** communicators, int count, const int* devices) {
   for (int rank = 0; rank < count; ++rank) communicators[rank] = new int(devices[rank]);
   return 0;
 }
-int ncclBcast(P, size_t, int, int, int* communicator, P) {
+[[gnu::weak]] int ncclBcast(P, size_t, int, int, int* communicator, P) {
   return Queue("ncclBcast", communicator);
 }
-int ncclAllReduce(P, P, size_t, int, int, int* communicator, P) {
+[[gnu::weak]] int ncclAllReduce(P, P, size_t, int, int, int* communicator, P) {
   return Queue("ncclAllReduce", communicator);
 }
 int ncclCommAbort(int* communicator) {

@@ -4,50 +4,83 @@ import os
 import re
 import signal
 import subprocess
+import sysconfig
 import time
 from pathlib import Path
 
 import caffe
+import numpy as np
 import pytest
 
+from devtools.setup.cuda_toolkit import find_nvcc
+from support.gpu.kernels import build
+from support.gpu.simulation import SIMULATOR
 from support.netkit import (
     BIN,
     classifier,
+    data,
     dense,
     images_lmdb,
     inputs,
     layer,
     run_python,
     run_tool,
+    solver,
+    weights,
     write_solver,
 )
 
 pytestmark = pytest.mark.skipif(
     not {"cudnn", "nccl"} <= caffe.build_info().keys(), reason="needs the CUDA build"
 )
-FMA_MATH = 3
+HERE = Path(__file__).parent
+# As fake_cudnn.cpp numbers them.
+DIRECT_ENGINE, TF32_ENGINE, FIRST_GUESS = 6, 2, 5
+
+
+def library_of_fakes(folder, *names):
+    modules = Path(caffe._caffe.__file__).parent.glob("*.so")
+    needed = subprocess.check_output(["nm", "-Du", *modules], text=True)
+    found = set(re.findall(r" ((?:__)?(?:cuda|cublas|curand|cudnn|nccl)[A-Z]\w*)", needed))
+    idle = (name for name in sorted(found) if "GetErrorString" not in name)
+    (folder / "idle.cpp").write_text(
+        "".join(f'extern "C" [[gnu::weak]] int {name}() {{ return 0; }}\n' for name in idle)
+    )
+    sources = [
+        *(HERE / name for name in ("fake_gpus.cpp", "fake_cudnn.cpp", *names)),
+        folder / "idle.cpp",
+    ]
+    headers = [f"-I{each}" for each in Path(sysconfig.get_path("purelib")).glob("nvidia/*/include")]
+    headers += [
+        f"-I{nvcc.resolve().parents[1] / 'include'}" for nvcc in filter(None, [find_nvcc()])
+    ]
+    command = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", *headers, *sources]
+    subprocess.run([*command, "-o", folder / "gpus.so"], check=True)
+    return folder / "gpus.so"
 
 
 @pytest.fixture(scope="module")
 def faked(tmp_path_factory):
     """Options for subprocess that preload the fake GPUs."""
-    folder = tmp_path_factory.mktemp("fake")
-    modules = Path(caffe._caffe.__file__).parent.glob("*.so")
-    needed = subprocess.check_output(["nm", "-Du", *modules], text=True)
-    names = set(re.findall(r" ((?:__)?(?:cuda|cublas|curand|cudnn|nccl)[A-Z]\w*)", needed))
-    idle = (name for name in sorted(names) if "GetErrorString" not in name)
-    (folder / "idle.cpp").write_text(
-        "".join(f'extern "C" [[gnu::weak]] int {name}() {{ return 0; }}\n' for name in idle)
-    )
-    sources = [Path(__file__).with_name("fake_gpus.cpp"), folder / "idle.cpp"]
-    command = ["c++", "-std=c++17", "-shared", "-fPIC", *sources, "-o", folder / "gpus.so"]
-    subprocess.run(command, check=True)
+    library = library_of_fakes(tmp_path_factory.mktemp("fake"))
 
     def options(failure=""):
-        variables = {"LD_PRELOAD": str(folder / "gpus.so"), "FAKE_FAILURE": failure}
+        variables = {"LD_PRELOAD": str(library), "FAKE_FAILURE": failure}
         return {"env": os.environ | variables, "timeout": 60}
 
     return options
+
+
+@pytest.fixture(scope="module")
+def computing(tmp_path_factory):
+    """The same, where our own kernels run on the simulated grid, and the libraries compute."""
+    folder = tmp_path_factory.mktemp("computing")
+    build([*SIMULATOR, "-DSIMULATE_DEFAULT_STREAM"], ["pooling", "step"], folder / "kernels.so")
+    libraries = f"{library_of_fakes(folder, 'fake_arithmetic.cpp')}:{folder / 'kernels.so'}"
+    return {"env": os.environ | {"LD_PRELOAD": libraries}, "timeout": 300}
+
+
+MARK = "__import__('ctypes').CDLL(None).puts(b'mark')"
 
 
 def output_of(code, options):
@@ -56,8 +89,8 @@ def output_of(code, options):
     return done.stdout.splitlines()
 
 
-def gpu_net(*layers):
-    text = "force_backward: true\n" + "".join(layers)
+def gpu_net(*layers, precision="FLOAT32"):
+    text = f"force_backward: true precision: {precision}\n" + "".join(layers)
     return f"caffe.set_mode_gpu(); net = caffe.Net.from_string({text!r}, caffe.TRAIN)\n"
 
 
@@ -66,17 +99,65 @@ def convolution(kind):
 
 
 @pytest.mark.parametrize("kind", ["Convolution", "Deconvolution"])
-def test_cudnn_convolves_in_full_precision_within_its_workspace(faked, kind):
-    code = gpu_net(inputs(x=(2, 3, 8, 8)), convolution(kind))
-    code += "net.forward(); net.backward(); net.forward()\n"
-    code += "net.blobs['x'].reshape(1, 3, 9, 9); net.forward()"
+@pytest.mark.parametrize(
+    ("precision", "engine"), [("FLOAT32", DIRECT_ENGINE), ("MIXED", TF32_ENGINE)]
+)
+def test_cudnn_runs_the_fastest_engine_that_is_allowed(faked, kind, precision, engine):
+    code = gpu_net(inputs(x=(2, 3, 8, 8)), convolution(kind), precision=precision)
+    code += f"net.forward(); net.backward(); {MARK}; net.forward(); net.backward()"
     lines = output_of(code, faked())
-    passes = ("Forward", "BackwardData", "BackwardFilter")
-    assert {line for line in lines if "algorithm" in line} == {
-        f"{name} with algorithm 1 in 1 MiB" for name in passes
-    }
-    assert lines.count(f"math {FMA_MATH}") == 2
-    assert lines.count("planned") == 2 * len(passes)
+    assert lines.count("planned") == 3
+    assert lines[lines.index("mark") + 1 :] == [f"engine {engine}"] * 3
+
+
+def test_a_net_of_many_shapes_stops_timing_engines(faked):
+    code = gpu_net(inputs(x=(2, 3, 8, 8)), convolution("Convolution"))
+    code += (
+        f"for side in range(5, 11): {MARK}; net.blobs['x'].reshape(1, 3, side, 5); net.forward()"
+    )
+    *_, fourth, _, last = "\n".join(output_of(code, faked())).split("mark")
+    assert fourth.count("engine") > 1
+    assert last.split("\n")[1:] == ["planned", f"engine {FIRST_GUESS}"]
+
+
+@pytest.mark.parametrize(("precision", "modes"), [("FLOAT32", []), ("MIXED", ["3", "0"])])
+def test_only_mixed_precision_turns_tf32_on_in_cublas(faked, precision, modes):
+    code = gpu_net(inputs(x=(2, 3)), dense("y", "x", 2), precision=precision) + "net.forward()"
+    assert [line[-1] for line in output_of(code, faked()) if "math" in line] == modes
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options", "most_launches"),
+    [
+        ("cifar10", "pool='rankweighting'", 60),
+        ("cifar10", "pool='rankstochastic'", 60),
+        ("mnist", "pool='rankave'", 60),
+        ("cifar10", "arch='pernodedrop', head='drop'", 60),
+        ("cifar10", "arch='fast'", 110),
+    ],
+)
+def test_a_steady_step_waits_once_and_allocates_nothing(faked, dataset, options, most_launches):
+    code = f"""import ctypes, sys
+sys.path[:0] = {[str(HERE.parents[1] / folder) for folder in (".", "tools")]}
+from benchmarks.workloads import Recipe, Workload, solver_of
+caffe.set_mode_gpu()
+solver, counts = solver_of(Workload({dataset!r}, Recipe({options})).job()), (ctypes.c_int * 3)()
+for _ in range(3):
+    solver.step(1)
+    ctypes.CDLL(None).fake_take_counts(counts)
+    print(*counts, file=sys.stderr)"""
+    done = run_python(f"import caffe\n{code}", **faked())
+    assert done.returncode == 0, done.stderr
+    for line in done.stderr.splitlines()[-2:]:
+        launches, waits, allocations = map(int, line.split())
+        assert (20 < launches <= most_launches, waits, allocations) == (True, 1, 0), line
+
+
+def test_our_own_kernels_give_the_cpus_results(computing):
+    tests = [HERE / "test_against_cpu.py", "-k", "own_kernels"]
+    done = run_tool("python", "-m", "pytest", *tests, **computing)
+    assert done.returncode == 0, done.stdout[-3000:]
+    assert "skipped" not in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -93,7 +174,7 @@ def test_cudnn_convolves_in_full_precision_within_its_workspace(faked, kind):
 )
 def test_cudnn_gets_nothing_that_it_lacks(faked, shape, operation):
     code = gpu_net(inputs(x=shape), operation) + "net.forward(); net.backward()"
-    assert not [line for line in output_of(code, faked()) if "algorithm" in line]
+    assert not [line for line in output_of(code, faked()) if "engine" in line]
 
 
 def test_a_net_is_usable_after_running_out_of_memory(faked):
@@ -106,8 +187,8 @@ def test_a_net_is_usable_after_running_out_of_memory(faked):
 
 
 def test_cpu_training_leaves_the_gpus_alone(faked, tmp_path):
-    solver = write_solver(tmp_path, classifier(images_lmdb(tmp_path / "db")), display=1)
-    code = f"caffe.set_random_seed(1); caffe.get_solver('{solver}').step(2)"
+    file = write_solver(tmp_path, classifier(images_lmdb(tmp_path / "db")), display=1)
+    code = f"caffe.set_random_seed(1); caffe.get_solver('{file}').step(2)"
     assert output_of(code, faked()) == []
 
 
@@ -128,6 +209,33 @@ def test_two_gpus_train_to_the_end(faked, tmp_path, layer_wise, reductions):
     for gpu in (0, 1):
         assert f"GPU {gpu} joined {1 + reductions} collectives" in done.stdout
     assert (tmp_path / "run_iter_10.solverstate").exists()
+
+
+@pytest.mark.parametrize("layer_wise", ["true", "false"])
+def test_two_gpus_take_the_steps_of_one_with_twice_the_batch(computing, tmp_path, layer_wise):
+    source, filler = images_lmdb(tmp_path / "db", 16), "weight_filler { type: 'xavier' }"
+
+    def model(batch):
+        fields = f"convolution_param {{ num_output: 3 kernel_size: 3 {filler} }}"
+        return (
+            data(source, batch, extra="transform_param { scale: 0.004 }")
+            + layer("Convolution", "y", ["data"], extra=fields)
+            + layer("Scale", "scale", ["y"], ["y"], "scale_param { bias_term: true }")
+            + layer("ReLU", "relu", ["y"], ["y"])
+            + dense("scores", "y", 3)
+            + layer("HingeLoss", "loss", ["scores", "label"])
+        )
+
+    file = write_solver(tmp_path, model(4), random_seed=1, layer_wise_reduce=layer_wise)
+    done = run_tool("caffe", "train", "--gpu=0,1", f"--solver={file}", **computing)
+    assert done.returncode == 0, done.stderr
+    alone = solver(tmp_path, model(8), random_seed=1)
+    start = weights(alone.net)
+    alone.step(10)
+    expected = weights(alone.net)
+    alone.net.copy_from(tmp_path / "run_iter_10.caffemodel")
+    assert np.abs(expected - start).max() > 0.05
+    np.testing.assert_allclose(weights(alone.net), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("layer_wise", ["true", "false"])

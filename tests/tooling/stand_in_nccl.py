@@ -29,6 +29,9 @@ class Nccl:
         while len(list(Path().glob("*.ready"))) < caffe.solver_count():
             time.sleep(0.01)
 
+    def abort(self):
+        self.log.with_suffix(".aborted").touch()
+
 
 class Solver:
     """A real solver, which accepts the stand-in as a callback."""

@@ -18,6 +18,7 @@ def test_each_gpu_gets_a_process_and_its_share_of_the_batch(digits):
     assert [Path(f"rank{rank}.log").read_text() for rank in (0, 1)] == [r"b'a\x00b' 2 10"] * 2
     result = Run.open("run").result()
     assert (result.iterations, result.test_samples) == (20, 53)
+    assert Path("rank0.aborted").exists()
     assert not Path("/proc", Path("rank1.ready").read_text()).exists()
 
 

@@ -26,6 +26,15 @@ PARTS = {
         for source in sorted((_KERNELS / operation).glob("gpu/*.cu"))
     ],
 }
+# Those that only Caffe calls.
+CAFFE_PARTS = {
+    "step": [
+        source
+        for operation in ("bias", "elementwise", "loss", "normalization")
+        for source in sorted((_KERNELS / operation).glob("gpu/*.cu"))
+    ]
+    + [HERE / "step_exports.cu"]
+}
 
 
 def build(compiler: Sequence[str], parts: Sequence[str], library: Path) -> None:
@@ -33,7 +42,7 @@ def build(compiler: Sequence[str], parts: Sequence[str], library: Path) -> None:
 
     def compiled(part: str) -> Path:
         source, result = (library.with_name(f"{part}.{suffix}") for suffix in ("cpp", "o"))
-        source.write_text("".join(f'#include "{file}"\n' for file in PARTS[part]))
+        source.write_text("".join(f'#include "{file}"\n' for file in (PARTS | CAFFE_PARTS)[part]))
         options = ("-std=c++17", f"-I{_SOURCES}", "-c")
         subprocess.run([*compiler, *options, source, "-o", result], check=True)
         return result

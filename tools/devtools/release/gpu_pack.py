@@ -47,7 +47,8 @@ def _add_tests(project: Project, variant: Variant, pack: Path) -> None:
     build: list[str | Path] = ["cmake", "--build", folder, "--target", "test.testbin"]
     run_logged("Building the C++ layer tests", build, folder / "test-build.log")
     capture("strip", folder / "caffe/test/test.testbin", "-o", pack / "site/caffe/layer-tests")
-    shutil.copytree(project.root / "tests", pack / "tests", ignore=shutil.ignore_patterns("*.pyc"))
+    for name in ("tests", "benchmarks", "tools/devtools"):
+        shutil.copytree(project.root / name, pack / name, ignore=shutil.ignore_patterns("*.pyc"))
     shutil.copy(project.root / "pyproject.toml", pack)
     shutil.copy(Path(__file__).with_name("gpu_pack_runner.py"), pack / "__main__.py")
 
@@ -56,7 +57,9 @@ def _add_libraries(pack: Path) -> None:
     (pack / "lib").mkdir()
     listed = capture("ldd", *(pack / "site/caffe").glob("*.so"))
     for name, path in dict(re.findall(r"(\S+) => (/\S+)", listed)).items():
-        is_nvidias = name.startswith(("libcu", "libnccl")) and not name.startswith("libcurl")
+        is_nvidias = name.startswith(("libcu", "libnccl", "libnvrtc")) and not name.startswith(
+            "libcurl"
+        )
         if not (is_nvidias or _HOST_LIBRARIES.match(name) or Path(path).is_relative_to(pack)):
             shutil.copy(path, pack / "lib" / name)
 
@@ -73,7 +76,7 @@ def pack(architecture: str, out: Path) -> None:
         (folder / "needs.json").write_text(json.dumps(needs | {"packages": HOST_PACKAGES}))
         announce("Compressing")
         out.parent.mkdir(parents=True, exist_ok=True)
-        capture("tar", "--create", "--gzip", "--file", out, "--directory", scratch, folder.name)
+        capture("tar", "--create", "--auto-compress", "--file", out, "-C", scratch, folder.name)
     size = out.stat().st_size
     if size >= LIMIT_BYTES:
         raise SetupError(f"{out} has {size / 1e6:.1f} MB; the limit is {LIMIT_BYTES / 1e6:.0f} MB")

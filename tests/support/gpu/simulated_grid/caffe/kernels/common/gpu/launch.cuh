@@ -38,7 +38,9 @@ struct SimulatedBlock {
 
 template <class Kernel>
 void Launch(const Kernel& kernel) {
+#ifndef SIMULATE_DEFAULT_STREAM
   if (!LaunchStream()) throw std::logic_error("a kernel ignored the caller's stream");
+#endif
   const int blocks = static_cast<int>(kernel.Blocks());
   for (int turn = 0; turn < blocks; ++turn) {
     SimulatedBlock<Kernel> block(simulate_backwards ? blocks - 1 - turn : turn);
