@@ -18,7 +18,7 @@ from devtools.setup.variants import Variant
 
 LIMIT_BYTES = 60 * 10**6
 # Too large to carry, and found wherever PyTorch is in use.
-HOST_PACKAGES = ("matplotlib", "numpy", "pillow", "scikit-image", "scipy")
+HOST_PACKAGES = ("matplotlib", "numpy", "pillow", "scikit-image", "scipy", "tifffile")
 # The host's own glibc and C++ library. A copy would not suit its loader or its other packages.
 _HOST_LIBRARIES = re.compile(r"lib(c|m|mvec|dl|pthread|resolv|rt|gcc_s|stdc\+\+)\.so")
 _LAYER_TESTS = "convolution_layer,deconvolution_layer,inner_product_layer,pooling_layer"
@@ -87,7 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/gpu-pack", description="Pack a CUDA build.")
     parser.add_argument("--arch", type=int, default=90, help="compute capability (default: 90)")
     parser.add_argument("--python", default="python3.12", help="a Python of the host's version")
-    parser.add_argument("--out", type=Path, default=Project().root / "dist/rankcaffe-gpu.tar.gz")
+    parser.add_argument("--out", type=Path, default=Project().root / "dist/rankcaffe-gpu.tar.xz")
     options = parser.parse_args()
     if not shutil.which(options.python):
         raise SetupError(f"{options.python} is not installed: name one with --python")
