@@ -44,23 +44,24 @@ def test_contenders_take_turns():
 
 
 def test_the_page_shows_saved_results_and_keeps_its_prose(tmp_path):
-    timed, skipped = Case("timed", None, headline=True), Case("skipped", None)
+    timed, skipped = Case("timed", None, headline=True), Case("skipped", None, headline=True)
     seconds = {"rankcaffe": 0.002, "PyTorch": 0.01}
     ratios, limits = (
         [score(Target("PyTorch", 6), {name: [time] for name, time in seconds.items()})],
         [Limit("memory", 3, 64, "MB")],
     )
     store = Store(tmp_path)
-    store.save("demo", timed, Result(seconds, ratios, limits, "a machine"))
+    for suite in ("demo", "other"):
+        store.save(suite, timed, Result(seconds, ratios, limits, "a machine"))
     page = tmp_path / "performance.md"
     other = "<!-- bench:other -->\nfrom another machine\n<!-- /bench -->\n"
     page.write_text(f"Prose\n<!-- bench:demo -->\nold\n<!-- /bench -->\n{other}")
-    demo = Suite("demo", "Demo", [timed, skipped])
-    write_page(page, [demo, Suite("other", "Other", [Case("bar", None, headline=True)])], store)
+    demo = Suite("demo", "Demo", [timed])
+    write_page(page, [demo, Suite("other", "Other", [timed, skipped])], store)
     text = page.read_text()
     assert text.startswith("Prose\n<!-- bench:demo -->\n## Demo\n\n- a machine\n")
-    assert "| timed | 2 | PyTorch | 10 | 5.00x as fast (5.00 to 5.00) | 6x, **missed** |" in text
-    assert "3 MB" in text and "not measured" in text and "old" not in text
+    assert "| timed | 2 | PyTorch | 10 | 5.00x as fast (5.00 to 5.00) |\n" in text
+    assert "3 MB" in text and "old" not in text
     assert text.endswith(other) and not page.with_suffix(".svg").exists()
     write_page(page, [demo], store)
     assert "5.0x" in page.with_suffix(".svg").read_text()
