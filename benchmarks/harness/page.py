@@ -40,7 +40,7 @@ def _table(suite: Suite, results: Sequence[Result]) -> str:
 
 
 def write_page(page: Path, suites: Sequence[Suite], store: Store) -> None:
-    """Rewrite the block of each suite that has all its results, and the chart if all its bars have."""
+    """Rewrite each block, and the chart, if all its results are saved."""
     blocks = {}
     headlines: dict[str, Result | None] = {}
     for suite in suites:

@@ -51,7 +51,7 @@ def _run(*command: str | Path) -> tuple[bool, list[str]]:
 def _tests(device: str) -> dict[str, list[str | Path]]:
     pytest: list[str | Path] = [sys.executable, "-m", "pytest", "--tb=short"]
     on_device = [*pytest, "-k", f"{device} and not simulated"]
-    tests = {
+    tests: dict[str, list[str | Path]] = {
         "upstream's C++ layer tests": [PACK / "site/caffe/layer-tests", "--gtest_filter=-*CPU*"],
         "pooling against the reference": [*on_device, "tests/pooling"],
         "dropout against the reference": [*on_device, "tests/dropout"],
