@@ -19,6 +19,8 @@ from rankcaffe.options import Recipe, to_values
 
 _XAVIER = {"type": "xavier"}
 _GLOROT = {"type": "xavier", "variance_norm": FillerParameter.AVERAGE}
+_HE = {"type": "msra"}
+_LEAKY: Fields = {"negative_slope": 0.33}
 
 
 def _gaussian(std: float) -> Fields:
@@ -78,31 +80,30 @@ class _PaperNet:
 
 
 def _nin(net: NetBuilder, dataset: Dataset) -> NetParameter:
+    """Not quite as published, where the signal fades on its way up and the class maps die."""
     net.add("contrast", "MVN", across_channels=True)
     frozen: Fields = {"bias_term": False, "param": {"lr_mult": 0, "decay_mult": 0}}
     net.convolution(
         whitening.LAYER_NAME, dataset.shape[0], whitening.SIDE, pad=whitening.SIDE // 2, **frozen
     )
 
-    def convolution(name: str, filters: int, kernel: int, rates: tuple[float, float]) -> None:
-        fields = learning(_gaussian(0.05), rates, (1, 0))
-        net.convolution(f"conv{name}", filters, kernel, pad=kernel // 2, **fields)
-        net.activation(name)
-
     blocks = ((5, (192, 160, 96)), (5, (192, 192, 192)), (3, (192, 192)))
     for block, (kernel, widths) in enumerate(blocks, 1):
         for letter, filters in zip("abc", widths, strict=False):
-            convolution(f"{block}{letter}", filters, kernel if letter == "a" else 1, (1, 2))
+            side, fields = kernel if letter == "a" else 1, learning(_HE, (1, 2), (1, 0))
+            net.convolution(f"conv{block}{letter}", filters, side, pad=side // 2, **fields)
+            net.activation(f"{block}{letter}", **_LEAKY)
         if block < 3:
             net.pool(f"pool{block}", 3)
             net.dropout(block)
     average = {"pool": P.Pooling.AVE, "global_pooling": True}
+    classifier = learning(_gaussian(0.05), (0.1, 0.1), (1, 0))
     if net.recipe.head in PER_NODE_HEADS:
         # The net has no dense layer to mask, so its classifier becomes one.
         net.add("pool3", "Pooling", **average)
-        net.dense("scores", len(dataset.classes), **learning(_gaussian(0.05), (0.1, 0.1), (1, 0)))
+        net.dense("scores", len(dataset.classes), **classifier)
     else:
-        convolution("3c", len(dataset.classes), 1, (0.1, 0.1))
+        net.convolution("conv3c", len(dataset.classes), 1, **classifier)
         net.add("scores", "Pooling", **average)
     return net.finish()
 
@@ -164,7 +165,7 @@ _PAPER_MNIST = dataclasses.replace(
 )
 _PAPER_NORB = dataclasses.replace(
     _PAPER_CIFAR10,
-    layers=_PaperNet((64, 64, 128), 512, {"negative_slope": 0.33}),
+    layers=_PaperNet((64, 64, 128), 512, _LEAKY),
     epochs=250,
     select_num=5,
     rate_steps=_shares(113_906, 19_110, 54_600, 91_000),
@@ -182,8 +183,8 @@ _PAPER = {
 _OTHERS = {
     "nin": Architecture(
         _nin,
-        solver={"momentum": 0.9, "weight_decay": 0.0001},
-        learning_rate=0.1,
+        solver={"momentum": 0.9, "weight_decay": 0.0001, "clip_gradients": 2},
+        learning_rate=0.03,
         epochs=307,
         select_num=5,
         head="dropout",
