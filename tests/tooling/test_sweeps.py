@@ -103,7 +103,7 @@ def test_shipped_sweeps_are_valid(path):
     trials = {str(at): to_values(*each) for at, each in enumerate(grid.configurations)}
     groups = Plan(grid.title, grid.baseline, trials).groups()
     assert groups
-    assert all(len(group.configurations) >= 2 for group in groups)
+    assert all(len(group.configurations) >= 3 for group in groups)
 
 
 def test_failures_are_recorded_and_running_again_resumes(cli, digits):
