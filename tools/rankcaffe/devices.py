@@ -1,14 +1,11 @@
 """The --device option."""
 
-import functools
 import re
 
 import caffe
 
 from rankcaffe.errors import RankcaffeError
-from rankcaffe.terminal import note
-
-_note_once = functools.cache(note)
+from rankcaffe.terminal import note_once
 
 
 def find_gpus(device: str) -> list[int]:
@@ -19,7 +16,7 @@ def find_gpus(device: str) -> list[int]:
     present = list(range(caffe.gpu_count()))
     if name == "auto":
         if remark := cpu_fallback_remark():
-            _note_once(remark)
+            note_once(remark)
         return present[:1]
     match = re.fullmatch(r"(?:gpu|cuda)(?::(all|[0-9]{1,4}(?:,[0-9]{1,4})*))?", name)
     if not match:

@@ -1,5 +1,6 @@
 """Progress bars and notes, on standard error."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,6 +12,11 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 def note(message: str) -> None:
     _console.print(message)
+
+
+@functools.cache
+def note_once(message: str) -> None:
+    note(message)
 
 
 def shows_bars() -> bool:

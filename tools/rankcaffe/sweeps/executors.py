@@ -1,6 +1,5 @@
 """Where trials run."""
 
-import functools
 import socket
 import threading
 from collections.abc import Generator, Sequence
@@ -15,7 +14,7 @@ from rankcaffe.errors import RankcaffeError
 from rankcaffe.sweeps.gpu_sharing import gpus_for_trials, least_used
 from rankcaffe.sweeps.interruptions import Interruptions, record_start
 from rankcaffe.sweeps.trial import KILLED_FROM_OUTSIDE, Trial, run_trial
-from rankcaffe.terminal import note
+from rankcaffe.terminal import note_once
 
 Outcomes = Generator[tuple[Trial, str], None, None]
 _CONNECT_SECONDS = 10
@@ -67,7 +66,7 @@ class DaskExecutor:
             )
         except (OSError, ValueError) as error:
             raise RankcaffeError(f"no Dask scheduler at {self._address}: {error}") from error
-        topic, note_once = f"rankcaffe-{client.id}", functools.cache(note)
+        topic = f"rankcaffe-{client.id}"
         with client, closing(Interruptions([trial.folder for trial in trials])) as interruptions:
             client.subscribe_topic(topic, lambda event: note_once(event[1]))
             orders, running = {}, self._dask.as_completed(loop=client.loop)

@@ -21,7 +21,7 @@ from rankcaffe.nets.job import Job
 from rankcaffe.nets.regularization import with_regularization
 from rankcaffe.options import DATASETS, IMAGENET, DataSpec, Recipe, Values, split_values, to_values
 from rankcaffe.runs.source_digests import digest_sources
-from rankcaffe.terminal import note
+from rankcaffe.terminal import note, note_once
 from rankcaffe.training import curves
 from rankcaffe.training.fine_tuning import with_net_of_weights, with_weights
 
@@ -64,8 +64,8 @@ def read_options(values: Values, validation: float | None = None) -> tuple[DataS
         if "source" in data:
             source = data["source"].expanduser()
             data["dataset"] = Dataset.open(source).name if is_converted(source) else "folder"
-            if data["dataset"] == "folder" and not (source / "train").is_dir():
-                note(f"no data set is named, so {source} is read as a folder of images")
+            if not (is_converted(source) or (source / "train").is_dir()):
+                note_once(f"no data set is named, so {source} is read as a folder of images")
         elif own := _own_dataset(recipe.solver):
             data = {**own.options, "source": own.folder, **data}
         elif data:
