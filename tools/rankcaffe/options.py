@@ -29,6 +29,7 @@ POOLS = (
 HEADS = ("dense", "dropout", "drop", "gaussian", "fixed")
 OPTIMIZERS = ("sgd", "nesterov", "adam", "adamw", "rmsprop", "adagrad", "adadelta")
 LR_SCHEDULES = ("constant", "step", "linear", "cosine", "one-cycle", "warm-up")
+PRECISIONS = ("float32", "mixed")
 IMAGENET = "imagenet"
 SPLITS = ("train", "validation", "test")
 CHANNEL_ORDERS = ("rgb", "bgr")
@@ -212,6 +213,12 @@ class Recipe:
         None, int, "Stop after this many epochs with no better validation.", interval="[1, 100000]"
     )
     tensorboard: bool | None = _option(None, bool, "Write curves into RUN/tensorboard.")
+    precision: str | None = _option(
+        None,
+        str,
+        "mixed trains with TF32 products on a GPU (default: float32).",
+        choices=PRECISIONS,
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.weights, str | os.PathLike):

@@ -14,6 +14,7 @@ from rankcaffe.nets.heads import with_head
 from rankcaffe.nets.job import MAX_ITERATIONS, Job, iterations_for
 from rankcaffe.nets.optimization import with_optimization
 from rankcaffe.nets.pooling import TAKE_P_A, with_pooling
+from rankcaffe.nets.precision import with_precision
 from rankcaffe.options import Recipe
 
 
@@ -34,7 +35,7 @@ def adapt(job: Job, recipe: Recipe, solvers: int) -> Job:
     job = job.edited(partial(_set_input, recipe, True), partial(_set_input, recipe, False))
     if recipe.pool or recipe.select_num or recipe.p_a or recipe.pool_layers:
         job = with_pooling(job, recipe)
-    job = with_head(job, recipe)
+    job = with_precision(with_head(job, recipe), recipe)
     solver = job.solver
     if recipe.seed is not None:
         solver.random_seed = recipe.seed

@@ -17,6 +17,7 @@ from rankcaffe.nets.heads import with_head
 from rankcaffe.nets.job import Job, iterations_for
 from rankcaffe.nets.optimization import with_optimization
 from rankcaffe.nets.pooling import with_pooling
+from rankcaffe.nets.precision import with_precision
 from rankcaffe.nets.regularization import with_regularization
 from rankcaffe.options import Recipe
 
@@ -58,6 +59,7 @@ def generate(dataset: Dataset, recipe: Recipe, gpus: list[int]) -> Job:
         solver.weights.append(str(dataset.folder / WHITENING))
     shape = (channels, recipe.crop or height, recipe.crop or width)
     job = with_optimization(Job(net, solver, epoch_iterations=epoch), recipe)
+    job = with_precision(job, recipe)
     if recipe.pool_layers:
         job = with_pooling(_with_deploy(job, shape), recipe)
     if recipe.head_layers:

@@ -150,6 +150,8 @@ def _stem(configuration: _Checked) -> str:
     if recipe.solver or not dataset:
         return f"solver-{short_hash(configuration.digests)}"
     options = to_values(dataclasses.replace(recipe, seed=0, tensorboard=None))
+    if recipe.precision == "float32":  # What a trial without the option has.
+        del options["precision"]
     key = short_hash(configuration.digests if recipe.weights else [dataset.digest, options])
     return f"{dataset.name}-{recipe.arch}-{recipe.pool}-{recipe.head}-{key}"
 

@@ -76,6 +76,10 @@ def _settings(
     settings.ClearField("device_id")
     if restoring and not all(map(Path.exists, map(Path, settings.weights))):
         settings.ClearField("weights")  # Format 1 kept no copy, and the state has the train net's.
+    if settings.HasField("precision"):
+        # Scores are those of the model that `eval`, `predict` and `export` give, on any device.
+        train_net.precision = settings.precision
+        settings.ClearField("precision")
     settings.train_net_param.CopyFrom(train_net)
     settings.test_net_param.extend(test_nets)
     settings.test_iter[:] = [*settings.test_iter] * len(test_nets)

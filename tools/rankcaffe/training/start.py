@@ -29,7 +29,7 @@ _PINNED_DATA = ".data"
 # Of a recipe whose defaults depend on the data.
 _ANNOUNCED = (
     *("arch", "weights", "epochs", "batch_size", "optimizer", "learning_rate", "lr_schedule"),
-    *("weight_decay", "label_smoothing", "translate", "cutout", "mirror", "keep"),
+    *("weight_decay", "label_smoothing", "translate", "cutout", "mirror", "keep", "precision"),
 )
 
 
@@ -141,6 +141,8 @@ def _require_options(run: Run, options: Values) -> None:
         started, wanted = run.options.get(name), options.get(name)
         if name == "weights" and started and wanted:
             continue  # The run has its own copy.
+        if name == "precision":
+            started, wanted = started or "float32", wanted or "float32"
         if started != wanted and {repr(started), repr(wanted)} != {"None", "False"}:
             hint = ": --resume RUN --epochs N alone extends a run" if name == "epochs" else ""
             raise RankcaffeError(
@@ -208,6 +210,8 @@ def _continue(
         note(f"data: {description}")
         if run.options.get("arch") in ("fast", "resnet18"):
             note(f"recipe: {describe(run.options, _ANNOUNCED)}")
+        if run.options.get("precision") == "mixed" and not gpus:
+            note("precision mixed has no effect on the CPU")
         for change in run.changes:
             note(f"changed {change}")
         return train_to_end(run, job, dataset, gpus, on_epoch)
