@@ -64,6 +64,8 @@ if(RANKCAFFE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# Abseil asks for this later on. Before glibc 2.34, the second build's flags would then be new.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 add_subdirectory(build/caffe caffe)
 
 # Caffe exports its include paths, and CMake refuses those inside the checkout, such as .conda/.
