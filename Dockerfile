@@ -4,7 +4,7 @@ ARG BASE=docker.io/library/debian:12-slim
 FROM ${BASE} AS toolchain
 COPY debian-packages.txt /tmp/
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        python3-dev python3-venv xz-utils \
+        python3-dev python3-venv xz-utils libjpeg-dev libpng-dev libtiff-dev libwebp-dev \
         $(sed 's/#.*//; s/libopencv[a-z-]*//g' /tmp/debian-packages.txt)
 # Debian's OpenCV would add some 360 MB of GDAL, Mesa and LLVM to the image.
 COPY tools/devtools /tools/devtools
@@ -23,8 +23,8 @@ ARG CCACHE_DIR=/root/.cache/ccache
 ARG CAFFE_SOURCE
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/root/.cache \
-    python3 -m venv /opt/rankcaffe \
+# No --mount, nor anything else that Docker's classic builder lacks.
+RUN python3 -m venv /opt/rankcaffe \
     && RANKCAFFE_BUILD=${VARIANT} /opt/rankcaffe/bin/pip install --verbose . \
         --config-settings=cmake.define.OpenCV_ROOT=/opencv/installed
 # The Debian packages that hold the libraries which the build loads.

@@ -1,6 +1,7 @@
 """`scripts/docker`, with engines that only print their arguments."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -43,3 +44,8 @@ def test_run_passes_on_the_arguments_the_folder_and_the_exit_status(docker, tmp_
 
 def test_without_an_engine(docker):
     assert "needs docker or buildah" in docker([], "build").stderr
+
+
+def test_the_dockerfile_needs_nothing_that_only_buildkit_has():
+    options = re.findall(r"^(?:RUN|COPY|ADD) +(--\w+)", (ROOT / "Dockerfile").read_text(), re.M)
+    assert set(options) == {"--from"}

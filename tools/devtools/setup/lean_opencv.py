@@ -1,6 +1,7 @@
 """Builds the three OpenCV modules that Caffe uses, for the wheel and the images.
 
 Debian's image codecs load GDAL and over a hundred other libraries, some under the GPL.
+conda-forge's bring 100 MB of video encoders and the like.
 """
 
 import os
@@ -9,7 +10,6 @@ from pathlib import Path
 from devtools.debian_source import Pin
 from devtools.progress import run_logged
 from devtools.project import capture
-from devtools.setup import debian_packages
 
 _FILE = "opencv_4.6.0+dfsg.orig.tar.xz"
 _LAUNCHPAD = "https://launchpad.net/ubuntu/+archive/primary/+sourcefiles"
@@ -24,7 +24,6 @@ _PIN = Pin(
         f"{_LAUNCHPAD}/opencv/4.6.0+dfsg-13.1ubuntu1/{_FILE}",  # Of Ubuntu 24.04.
     ),
 )
-_HEADERS = ("libjpeg-dev", "libpng-dev", "libtiff-dev", "libwebp-dev", "zlib1g-dev")
 _LEFT_OUT = "ADE EIGEN IPP ITT JASPER LAPACK OPENCL OPENEXR OPENJPEG PROTOBUF QUIRC VA VA_INTEL"
 _DEFINES = (
     "BUILD_LIST=core,imgproc,imgcodecs",
@@ -44,7 +43,6 @@ _DEFINES = (
 def install(folder: Path) -> Path:
     """Return the prefix, which also holds OpenCV's LICENSE."""
     source, build, prefix = folder / "source", folder / "build", folder / "installed"
-    debian_packages.install(_HEADERS)
     if (prefix / "LICENSE").exists():
         return prefix
     source.mkdir(parents=True, exist_ok=True)
