@@ -60,7 +60,9 @@ def _check_gradients(name: str, twin: Twin, net: caffe.Net) -> None:
     check_close(f"last gradient of {name}", classifier[0], net.params[last][0].diff, 1e-3)
     for layer, gradients in features:
         if gradients and net.layer_dict[layer].type != "BatchNorm":
-            ours, theirs = net.params[layer][0].diff, gradients[0].numpy()
+            # With its bias: before a depthwise layer and BatchNorm, a factor has no gradient.
+            ours = np.concatenate([blob.diff.ravel() for blob in net.params[layer]])
+            theirs = np.concatenate([each.numpy().ravel() for each in gradients])
             if not np.linalg.norm(ours - theirs) < 0.15 * np.linalg.norm(theirs):
                 raise WrongResult(f"{layer}'s gradient differs from that of {name}")
 
