@@ -91,7 +91,9 @@ def figures() -> Iterator[Figure]:
     spawn, runs = multiprocessing.get_context("spawn"), list(product(WORKLOADS, LAYOUTS))
     with spawn.Manager() as shared, ProcessPoolExecutor(len(runs), spawn) as pool:
         barrier, turn = shared.Barrier(len(runs)), shared.Lock()
-        started = [(run[0], pool.submit(_time_pytorch, *run, barrier, turn)) for run in runs]
+        started = [
+            (work, pool.submit(_time_pytorch, work, layout, barrier, turn)) for work, layout in runs
+        ]
         found = [(work, future.result()) for work, future in started]
     for work, precision in product(WORKLOADS, (FLOAT32, MIXED)):
         rows = (timings[precision] for each, timings in found if each == work)

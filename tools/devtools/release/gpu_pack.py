@@ -87,7 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/gpu-pack", description="Pack a CUDA build.")
     parser.add_argument("--arch", type=int, default=90, help="compute capability (default: 90)")
     parser.add_argument("--python", default="python3.12", help="a Python of the host's version")
-    parser.add_argument("--out", type=Path, default=Project().root / "dist/rankcaffe-gpu.tar.xz")
+    parser.add_argument("--out", type=Path, default=Project().root / "dist/rankcaffe-gpu.tar.gz")
     options = parser.parse_args()
     if not shutil.which(options.python):
         raise SetupError(f"{options.python} is not installed: name one with --python")
