@@ -145,6 +145,6 @@ def test_no_net_crashes_on_an_input_with_an_empty_axis():
 
 def test_a_multinomial_loss_that_is_flat_has_no_gradient(device):
     loss = layer("MultinomialLogisticLoss", "loss", ["p", "label"], extra=NOT_TO_LABELS)
-    made = net("force_backward: true", inputs(p=(2, 2), label=(2,)), loss)
+    made = net("force_backward: true\n", inputs(p=(2, 2), label=(2,)), loss)
     made.forward(p=np.float32([[1e-21, 1], [0.5, 0.5]]), label=np.float32([0, 0]))
     assert_array_equal(made.backward()["p"], [[0, 0], [-1, 0]])
