@@ -60,6 +60,12 @@ class Workload:
     dataset: str
     recipe: Recipe
 
+    def __post_init__(self) -> None:
+        """A case's name and its peers depend on these two, which a recipe may leave open."""
+        given = self.recipe
+        filled = dataclasses.replace(given, arch=given.arch or "paper", pool=given.pool or "max")
+        object.__setattr__(self, "recipe", filled)
+
     def __str__(self) -> str:
         head = f", {self.recipe.head} head" if self.recipe.head else ""
         return f"{self.recipe.arch} {self.dataset}, {self.recipe.pool}{head}"
