@@ -412,11 +412,11 @@ def test_a_sweep_compares_a_net_without_accuracy_by_its_loss(cli, tmp_path):
         "[[grid]]\n[[grid]]\npool = ['max', 'rankave']"
     )
     printed = cli("sweep", "sweep.toml", "--out", "out")
-    assert "'max' and 'the net as written' train the same" in printed.stderr
+    assert "'max pooling' and 'the net as written' train the same" in printed.stderr
     rows = report_rows("out")
     assert [(row["configuration"], row["measure"]) for row in rows] == [
         ("the net as written", "loss"),
-        ("rankave", "loss"),
+        ("rank-based average pooling", "loss"),
     ]
     errors = [
         [

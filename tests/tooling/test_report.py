@@ -7,17 +7,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import rankcaffe
-from rankcaffe import Result, Run
+from devtools.release import results_page
+from rankcaffe import RankcaffeError, Result, Run
+from rankcaffe.options import HEADS, POOLS
+from rankcaffe.report import trial_table, wording
 from rankcaffe.report.estimates import Tested as OnTestSet
 from rankcaffe.report.estimates import difference_on_test_set, estimate, holm, mean_on_test_set
+from rankcaffe.report.study import Outcome, Row, Study, compare
+from rankcaffe.runs.labels import describe
 from rankcaffe.runs.plan import Plan
 from rankcaffe.runs.run import save_failure
 from rankcaffe.runs.scoring import Samples
+from rankcaffe.spreadsheet import to_csv
 
 IMAGES = 1_000_000
 NAME = "=1+<b>$x$|y"
@@ -63,7 +69,8 @@ def report(tmp_path_factory):
                 save_failure(run.folder, "diverged", "loss is <nan>")
                 continue
             row = {"train_loss": 1.0, "validation_accuracy": scores[0], "dropout_rate": 0.5}
-            run.save_metrics([{"epoch": epoch, **row} for epoch in (1, 2)])
+            losses = [{"validation_loss": 1 + epoch * select_num / 8} for epoch in (1, 2)]
+            run.save_metrics([{"epoch": at, **row, **each} for at, each in enumerate(losses, 1)])
             # So large a test set adds no noise of its own, which leaves Student's t.
             labels = np.zeros(IMAGES, np.int8)
             wrong = (np.arange(IMAGES) >= round(scores[1] * IMAGES)).astype(np.int8)
@@ -97,10 +104,144 @@ def test_the_page_is_whole_and_self_contained(report):
     page = (report / "report.html").read_text()
     assert "Best on validation: select_num 2" in page
     assert "2 of 3" in page
+    assert "+2.00 (2 shared seeds)" in page
+    assert re.findall("difference of (.*?) counts only .*?baseline: (.*?)[.]", page) == [
+        ("select_num 4", "1, 2")
+    ]
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
     drawn = "".join(base64.b64decode(svg).decode() for svg in re.findall('base64,(.*?)"', page))
-    for label in ("training loss", "dropout rate", "select_num", "time per epoch"):
+    for label in ("training loss", "validation loss", "gap", "select_num", "time per epoch"):
         assert label in drawn
+    assert "dropout rate" not in drawn  # It is constant.
+    headings = re.findall('scope="col">(.*?)<', page)
+    assert len(set(headings)) == len(headings) == 9
+
+
+def test_each_figure_is_a_file_too(report):
+    starts = {path.name: path.read_bytes()[:5] for path in (report / "figures").iterdir()}
+    assert starts == {
+        f"1-1-b-x-y-lenet-{name}.{kind}": start
+        for name in ("overview", "curves", "sensitivity")
+        for kind, start in (("svg", b"<?xml"), ("pdf", b"%PDF-"))
+    }
+
+
+def test_the_gap_is_validation_loss_less_training_loss(report):
+    rows = trial_table.read(report / "trials.csv").comparisons[0].rows
+    row = next(each for each in rows if each.options["select_num"] == 2)
+    assert row.curve("validation_loss", less="train_loss") == {1: [0.25] * 3, 2: [0.5] * 3}
+
+
+def test_the_tables_alone_make_the_same_report(cli, report):
+    for name in ("trials.csv", "curves.csv"):
+        shutil.copy(report / name, name)
+    cli("report", "trials.csv", "--out", "again")
+    for path in Path("again").rglob("*.*"):
+        assert path.read_bytes() == (report / path.relative_to("again")).read_bytes(), path
+
+
+def small_study(title="study", cause="why", by_loss=False):
+    def outcome(pool, seed):
+        parts = np.array([seed % 2, len(pool) % 2, 1.0]) / (3 if by_loss else 1)
+        figures = {"test_loss" if by_loss else "test_accuracy": float(parts.mean())}
+        sizes = np.full(3, 4.0) if by_loss else None
+        epochs = [{"epoch": 1.0, "train_loss": 0.5}]
+        return Outcome(
+            f"{pool}{seed}", seed, "finished", "", figures, "m", {}, epochs, parts, sizes
+        )
+
+    rows = [
+        Row(pool, {"pool": pool, "mirror": False, "p_a": 0.5}, [outcome(pool, n) for n in (1, 2)])
+        for pool in ("max", "stochastic")
+    ]
+    return Study(title, [compare(title, rows)], {"stray": cause})
+
+
+def test_a_row_says_when_its_difference_counts_only_some_seeds():
+    def row(pool, accuracies):
+        trials = [
+            Outcome("", seed, "finished", "", {"validation_accuracy": x, "test_accuracy": x})
+            for seed, x in accuracies.items()
+        ]
+        return Row(pool, {"pool": pool}, trials)
+
+    seeds = {
+        "max": {1: 0.7, 2: 0.8},
+        "ave": {1: 0.6, 2: 0.7},
+        "rankave": {1: 0.9},
+        "stochastic": {3: 0.8},
+    }
+    comparison = compare("study", [row(*each) for each in seeds.items()])
+    column = wording.headings(comparison).index("difference")
+    cells = [line.cells[column] for line in wording.table(comparison)]
+    assert cells == ["baseline", "-10.00", "+20.00 (seed 1 only)", "+5.00"]
+    assert "+20.00 points against max (seed 1 only)" in wording.verdict(comparison)
+
+
+def stored(study):
+    for name, text in trial_table.files(study).items():
+        Path(name).write_bytes(text.encode())
+    return Path("trials.csv")
+
+
+in_one_folder = settings(
+    max_examples=25, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
+texts = st.text("'\"=+-@, \r\na\u00e9", min_size=1)
+
+
+@in_one_folder
+@given(texts, texts, st.booleans())
+def test_the_table_keeps_any_text_and_either_measure(title, cause, by_loss):
+    study = small_study(title, cause, by_loss)
+    found = trial_table.read(stored(study))
+    assert (found.title, found.left_out) == (title, {"stray": cause})
+    for ours, theirs in zip(found.comparisons[0].rows, study.comparisons[0].rows, strict=True):
+        assert (ours.options, ours.difference) == (theirs.options, theirs.difference)
+
+
+@in_one_folder
+@given(st.booleans(), st.integers(0, 20), st.sampled_from(["", "x", "-1", "nan", "1 2", "0"]))
+def test_a_damaged_table_is_read_or_refused_by_name(by_loss, column, cell):
+    rows = rows_of(path := stored(small_study(by_loss=by_loss)))
+    names = list(rows[0])[::-1]
+    rows[0][names[column % len(names)]] = cell
+    path.write_text(to_csv(rows))
+    try:
+        assert trial_table.read(path).comparisons
+    except RankcaffeError as error:
+        assert "trials.csv" in str(error)
+
+
+def test_a_file_that_is_no_table_of_trials_is_refused(cli, report):
+    assert "is no table of trials" in cli("report", report / "report.csv", exit_code=1).stderr
+
+
+def test_every_method_has_a_name_of_its_own():
+    labels = [describe({"pool": each}, ["pool"]) for each in POOLS]
+    labels += [describe({"head": each}, ["head"]) for each in HEADS]
+    assert len({*labels, *POOLS, *HEADS}) == 2 * len(labels)
+    options = {"head": "drop", "drop_rate": 0.3}
+    assert describe(options, options) == "PerNodeDrop, drop rate 0.3"
+
+
+def test_the_manual_shows_the_kept_results(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    expected = results_page.page(results_page.kept_studies())
+    assert results_page.PAGE.read_text() == expected, "run: scripts/results"
+
+
+def test_a_kept_sweep_names_no_path_and_reaches_the_page(report):
+    for path in (Path("sweeps/mine.toml"), results_page.PAGE):
+        path.parent.mkdir()
+        path.write_text(f"before\n{results_page.MARK}stale")
+    Path("mine").symlink_to(report)
+    results_page.write([Path("mine")])
+    page = results_page.PAGE.read_text()
+    assert "| **select_num 2** | 3 | 90.00 ± 1.00 | 78.43 ± 3.61 |" in page
+    assert "stale" not in page
+    assert Path("docs", re.search(r"!\[.*\]\((.*)\)", page)[1]).exists()
+    assert "source" not in rows_of(Path("results/mine/trials.csv"))[0]
 
 
 def test_users_text_stays_text(report):
@@ -108,6 +249,9 @@ def test_users_text_stays_text(report):
     assert "&lt;nan&gt;" in page
     assert "<b>" not in page
     assert (report / "report.md").read_text().startswith(r"# =1+\<b\>\$x\$\|y")
+    tex = (report / "report.tex").read_text()
+    assert r"\caption{=1+\textless{}b\textgreater{}\$x\$\textbar{}y, lenet." in tex
+    assert r"\textbf{select\_num 2} & 3 & 90.00 $\pm$ 1.00 &" in tex
     assert rows_of(report / "report.csv")[0]["group"] == f"'{NAME}, lenet"
 
 
@@ -115,6 +259,8 @@ def test_a_folder_of_plain_runs(cli, animals):
     shutil.copytree(animals[0], "runs/one")
     cli("report", "runs", "--out", "pages")
     assert "Nothing is chosen" in Path("pages/report.md").read_text()
+    (curves,) = Path("pages/figures").glob("*curves.svg")
+    assert "dropout rate" in curves.read_text()  # This run has a schedule.
 
 
 @given(st.lists(st.floats(-1, 1), min_size=2, max_size=9))

@@ -14,7 +14,24 @@ def to_csv(records: Sequence[Mapping[str, object]]) -> str:
     return text.getvalue()
 
 
+def from_csv(text: str) -> list[dict[str, str]]:
+    """Undo `to_csv`, leaving out the empty cells."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    return [
+        {
+            name: cell.removeprefix("'") if _is_formula(cell) else cell
+            for name, cell in record.items()
+            if name and cell
+        }
+        for record in csv.DictReader(io.StringIO(text, newline=""))
+    ]
+
+
 def _inert(cell: object) -> object:
     """Keep a spreadsheet from taking text for a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell
+
+
+def _is_formula(text: str) -> bool:
+    """Also with the mark already before it, so that reading takes off only what writing put on."""
+    return text.lstrip("'").lstrip().startswith(("=", "+", "-", "@"))

@@ -21,8 +21,8 @@ PACKAGE = Layers(
     "reference",
 )
 DEVTOOLS = Layers("checks release", "setup", "series", "modules", "__init__")
-# It generates nets, so it runs in the environment, on the installed product.
-_USES_THE_PRODUCT = "devtools.release.example_nets"
+# These generate nets and reports, so they run in the environment, on the installed product.
+_USE_THE_PRODUCT = ("devtools.release.example_nets", "devtools.release.results_page")
 
 
 def faults(root: Path) -> Iterator[str]:
@@ -59,7 +59,7 @@ def _objection(tools: Path, module: str, imported: str) -> str | None:
         return None if is_allowed else "the reference uses NumPy alone"
     if ours == theirs and (layers := {"rankcaffe": PACKAGE, "devtools": DEVTOOLS}.get(ours)):
         return layers.objection(_part(tools, module), _part(tools, imported))
-    if ours == "devtools" and (module, theirs) != (_USES_THE_PRODUCT, "rankcaffe"):
+    if ours == "devtools" and not (module in _USE_THE_PRODUCT and theirs == "rankcaffe"):
         return "devtools uses the standard library alone"
     if ours == "rankcaffe" and theirs in ("devtools", "support", "benchmarks"):
         return f"{theirs} is not in the wheel"

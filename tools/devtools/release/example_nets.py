@@ -1,4 +1,4 @@
-"""`scripts/examples`: writes prototxt/. Alone in devtools, it runs on the installed product."""
+"""`scripts/examples`: writes prototxt/. It runs on the installed product."""
 
 from pathlib import Path
 

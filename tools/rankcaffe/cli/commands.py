@@ -185,10 +185,12 @@ def sweep(
 
 @_command("report")
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A sweep, or a folder of runs.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="A sweep, a folder of runs, or a report's trials.csv.")
+    ],
     out: Annotated[Path | None, Option(help="Where to write.  [default: DIR]")] = None,
 ) -> None:
-    """Write tables and plots as HTML, CSV and Markdown."""
+    """Write tables as HTML, Markdown, LaTeX and CSV, and figures as SVG and PDF."""
     print(rankcaffe.write_report(folder, out))
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,19 +64,23 @@ def mean_on_test_set(runs: Sequence[Tested]) -> Estimate | None:
     return replace(over_seeds, interval=(float(low), float(high)), p_value=None)
 
 
-def difference_on_test_set(runs: dict[int, Tested], others: dict[int, Tested]) -> Estimate | None:
+def paired_seeds(seeds: Collection[int], others: Collection[int]) -> list[int]:
     """Runs of one seed are paired. Without two such pairs, all runs count, as independent ones."""
+    shared = [seed for seed in seeds if seed in others]
+    return shared if len(shared) >= 2 or min(len(seeds), len(others)) < 2 else []
+
+
+def difference_on_test_set(runs: dict[int, Tested], others: dict[int, Tested]) -> Estimate | None:
     if not runs or not others:
         return None
-    random, shared = np.random.default_rng(0), [seed for seed in runs if seed in others]
-    is_paired = len(shared) >= 2 or (bool(shared) and min(len(runs), len(others)) < 2)
-    ours, theirs = ([by[s] for s in (shared if is_paired else by)] for by in (runs, others))
+    random, shared = np.random.default_rng(0), paired_seeds(runs, others)
+    ours, theirs = ([by[s] for s in shared or by] for by in (runs, others))
     values = [[run.value for run in side] for side in (ours, theirs)]
     mean = statistics.fmean(values[0]) - statistics.fmean(values[1])
     found = Estimate(min(len(ours), len(theirs)), mean)
     if found.count < 2:
         return found
-    if is_paired:
+    if shared:
         values = [[a - b for a, b in zip(*values, strict=True)]]
         found = replace(found, deviation=statistics.stdev(values[0]))
     sampling, slack = _noise_of_difference(ours, theirs, random)

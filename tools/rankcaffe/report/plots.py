@@ -1,6 +1,7 @@
-"""The report's figures, as SVG."""
+"""The report's figures, as SVG and PDF."""
 
 import io
+import math
 import statistics
 import textwrap
 from collections import defaultdict
@@ -11,10 +12,11 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from rankcaffe.report.study import Comparison, Measure, Row
-from rankcaffe.runs.plan import describe
+from rankcaffe.report.study import ACCURACY, LOSS, Comparison, Measure
+from rankcaffe.runs.labels import describe
 
 _STYLE: Any = {
     "font.size": 9,
@@ -26,22 +28,38 @@ _STYLE: Any = {
     "legend.frameon": False,
     "text.parse_math": False,
     "svg.hashsalt": "rankcaffe",
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
 }
+# With no date, the same results give the same bytes.
+_METADATA = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
 # Okabe and Ito's palette, which colour-blind readers can tell apart. The baseline is black.
 _COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#999999")
 _DASHES = ("-", "--", ":", "-.")
 _WIDTH = 9.5
 _SWEPT = ("select_num", "p_a", "drop_rate")
+# The first epochs of a long run would squeeze all that follows into a line.
+_LONG_RUN = 20
+_EARLY_SHARE = 0.1
+
+_Curve = dict[float, list[float]]
 
 
 @dataclass(frozen=True)
 class Plot:
+    name: str
     caption: str
-    svg: bytes
+    files: dict[str, bytes]  # By format.
+
+
+@dataclass(frozen=True)
+class _Panel:
+    label: str
+    curves: list[_Curve]  # One for each row.
+    factor: int = 1
 
 
 def plots(comparison: Comparison) -> list[Plot]:
-    if not comparison.runs:
+    if not comparison.finished:
         return []
     with matplotlib.rc_context(_STYLE):
         return [*_overview(comparison), *_curves(comparison), *_sensitivity(comparison)]
@@ -57,10 +75,14 @@ def _figure(panels: int, height: float, sharey: bool = False) -> tuple[Figure, l
     return figure, list(figure.subplots(1, panels, squeeze=False, sharey=sharey)[0])
 
 
-def _plot(caption: str, figure: Figure) -> Plot:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return Plot(caption, svg.getvalue())
+def _plot(name: str, caption: str, figure: Figure) -> Plot:
+    files = {}
+    for kind, metadata in _METADATA.items():
+        content = io.BytesIO()
+        figure.savefig(content, format=kind, metadata=metadata)
+        files[kind] = content.getvalue()
+        figure.set_layout_engine("none")  # Laying it out is most of the work.
+    return Plot(name, caption, files)
 
 
 def _axis(split: str, measure: Measure) -> str:
@@ -94,42 +116,86 @@ def _overview(comparison: Comparison) -> Iterator[Plot]:
     difference.axvline(0, color=_COLOURS[0], linewidth=0.8)
     difference.set_xlabel(_with_unit("difference from baseline", measure.unit_of_difference))
     time.set_xlabel("time per epoch (s)")
-    yield _plot("Means with 95% intervals. Ticks are single seeds.", figure)
+    yield _plot("overview", "Means with 95% intervals. Ticks are single seeds.", figure)
 
 
 def _curves(comparison: Comparison) -> Iterator[Plot]:
-    measure = comparison.measure
-    has_validation = any(row.curve(measure.of("validation")) for row in comparison.rows)
+    rows, measure = comparison.rows, comparison.measure
+    has_validation = any(row.curve(measure.of("validation")) for row in rows)
     split = "validation" if has_validation else "test"
+
+    def panel(label: str, column: str, less: str | None = None, factor: int = 1) -> _Panel:
+        return _Panel(label, [row.curve(column, less) for row in rows], factor)
+
+    gap = panel(f"gap: {split} less training loss", LOSS.of(split), less="train_loss")
     panels = [
-        (measure.of(split), _axis(split, measure), measure.factor),
-        ("train_loss", "training loss", 1),
+        panel(_axis(split, ACCURACY), ACCURACY.of(split), factor=ACCURACY.factor),
+        panel(_axis(split, LOSS), LOSS.of(split)),
+        panel("training loss", "train_loss"),
+        gap,
     ]
+    panels = [each for each in panels if any(each.curves)]
+    if not panels:
+        return
     caption = "Learning curves: the mean over seeds, and their range."
-    if any(max(rates) for row in comparison.rows for rates in row.curve("dropout_rate").values()):
-        panels.append(("dropout_rate", "dropout rate", 1))
-        caption += " The dropout schedule is the rate that was applied, averaged over each epoch."
-    figure, all_axes = _figure(len(panels), 3 + 0.2 * ((len(comparison.rows) + 2) // 3))
-    for axes, (column, label, factor) in zip(all_axes, panels, strict=True):
-        for at, row in enumerate(comparison.rows):
-            _draw_curve(axes, row, column, factor, _style(at))
-        axes.set(xlabel="epoch", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    figure.legend(*all_axes[1].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    yield _plot(caption, figure)
+    if any(gap.curves):
+        caption += (
+            " A gap that grows is overfitting. The training loss is the mean over an epoch's steps,"
+            " with dropout, sampling and augmentation on, so the gap can be negative."
+        )
+    figure = Figure(layout="constrained")
+    rates = panel("dropout rate", "dropout_rate")
+    shown = [*panels, rates] if any(map(_changes, rates.curves)) else panels
+    columns = 2 if len(shown) == 4 else min(len(shown), 3)
+    lines = math.ceil(len(shown) / columns)
+    figure.set_size_inches(_WIDTH, 2.7 * lines + 0.3 + 0.2 * math.ceil(len(rows) / 2))
+    is_cut = False
+    for at, each in enumerate(shown, 1):
+        axes = figure.add_subplot(lines, columns, at)
+        _draw_panel(axes, each)
+        is_cut |= each is not rates and _zoom_past_start(axes, each)
+    if is_cut:
+        caption += " The axes are scaled to what follows the first tenth of the run."
+    if len(shown) > len(panels):
+        caption += " The dropout rate is the one that was applied, averaged over each epoch."
+    drawn = [(at, row) for at, row in enumerate(rows) if any(each.curves[at] for each in shown)]
+    keys = [Line2D([], [], label=_wrapped(row.label), **_style(at)) for at, row in drawn]
+    figure.legend(handles=keys, loc="outside lower center", ncols=2)
+    yield _plot("curves", caption, figure)
 
 
-def _draw_curve(axes: Axes, row: Row, column: str, factor: int, style: dict[str, Any]) -> None:
-    if curve := row.curve(column):
+def _changes(curve: _Curve) -> bool:
+    return len({value for seeds in curve.values() for value in seeds}) > 1
+
+
+def _draw_panel(axes: Axes, panel: _Panel) -> None:
+    for at, curve in enumerate(panel.curves):
         low, mean, high = (
-            [factor * summarise(seeds) for seeds in curve.values()]
+            [panel.factor * summarise(seeds) for seeds in curve.values()]
             for summarise in (min, statistics.fmean, max)
         )
-        marker = "." if len(curve) <= 10 else ""
-        axes.plot(
-            list(curve), mean, marker=marker, linewidth=1.3, label=_wrapped(row.label), **style
-        )
+        style, marker = _style(at), "." if len(curve) <= 10 else ""
+        axes.plot(list(curve), mean, marker=marker, linewidth=1.3, **style)
         axes.fill_between(list(curve), low, high, color=style["color"], alpha=0.12, linewidth=0)
+    axes.set(xlabel="epoch", ylabel=panel.label)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def _zoom_past_start(axes: Axes, panel: _Panel) -> bool:
+    """Return whether it did."""
+    if max(map(len, panel.curves)) < _LONG_RUN:
+        return False
+    later = [
+        panel.factor * value
+        for curve in panel.curves
+        for seeds in list(curve.values())[int(_EARLY_SHARE * len(curve)) :]
+        for value in seeds
+    ]
+    margin = 0.05 * (max(later) - min(later))
+    if not 0 < margin < math.inf:
+        return False
+    axes.set_ylim(min(later) - margin, max(later) + margin)
+    return True
 
 
 def _sensitivity(comparison: Comparison) -> Iterator[Plot]:
@@ -152,7 +218,7 @@ def _sensitivity(comparison: Comparison) -> Iterator[Plot]:
         axes.legend()
     all_axes[0].set_ylabel(_axis("validation", measure))
     caption = f"Validation {measure.name} against each swept value, ± one standard deviation."
-    yield _plot(caption, figure)
+    yield _plot("sensitivity", caption, figure)
 
 
 def _lines_along(name: str, comparison: Comparison) -> dict[str, list[tuple[float, float, float]]]:

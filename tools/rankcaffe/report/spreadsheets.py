@@ -1,16 +1,11 @@
-"""The results as CSV, at full precision and as fractions."""
+"""A row for each configuration, as CSV, at full precision and as fractions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rankcaffe.options import Values
 from rankcaffe.report.estimates import Estimate
-from rankcaffe.report.study import Comparison
+from rankcaffe.report.study import FIGURES, Comparison
 from rankcaffe.spreadsheet import to_csv
-
-_FIGURES = (
-    *("validation_accuracy", "test_accuracy", "seconds_per_epoch"),
-    *("validation_loss", "test_loss"),
-)
 
 
 def summary(comparisons: Sequence[Comparison]) -> str:
@@ -20,25 +15,11 @@ def summary(comparisons: Sequence[Comparison]) -> str:
         for row in comparison.rows:
             record: Values = {"group": comparison.title, "configuration": row.label}
             record |= {"baseline": row is comparison.rows[0], "chosen": row is chosen}
-            for figure in _FIGURES:
+            for figure in FIGURES:
                 is_compared = figure == measure.of("test")
                 record |= _columns(figure, row.test if is_compared else row.over_seeds(figure))
             record |= {"measure": measure.name, **_columns("test_difference", row.difference)}
             records.append({**record, "p_holm": row.p_value, **row.options})
-    return to_csv(records)
-
-
-def trials(comparisons: Sequence[Comparison], left_out: Mapping[str, str]) -> str:
-    records: list[Values] = [
-        {"group": comparison.title, "configuration": row.label}
-        | {name: getattr(each, name) for name in ("seed", "status", "cause", "folder")}
-        | {figure: getattr(each.result, figure, None) for figure in _FIGURES}
-        | row.options
-        for comparison in comparisons
-        for row in comparison.rows
-        for each in row.outcomes
-    ]
-    records += [{"status": "left out", "cause": why, "folder": at} for at, why in left_out.items()]
     return to_csv(records)
 
 

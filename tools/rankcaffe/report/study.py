@@ -1,20 +1,23 @@
-"""Gather the runs of a plan, and compare each configuration with its baseline."""
+"""What a report knows of its trials, and each configuration against its baseline."""
 
 import statistics
-from collections import Counter, defaultdict
-from dataclasses import dataclass
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rankcaffe.nets import content
 from rankcaffe.options import Values
 from rankcaffe.report import estimates
 from rankcaffe.report.estimates import Estimate, Tested
-from rankcaffe.runs.plan import AS_WRITTEN, Configuration, Group
-from rankcaffe.runs.result import Result
-from rankcaffe.runs.run import Run, is_run, read_status
-from rankcaffe.runs.scoring import Samples
+from rankcaffe.runs.plan import shared_options
+
+# The fields of a result that a report uses.
+FIGURES = (
+    *("validation_accuracy", "test_accuracy", "seconds_per_epoch"),
+    *("validation_loss", "test_loss"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,30 @@ ACCURACY = Measure("accuracy", 100, 2, "%", "points", 1)
 LOSS = Measure("loss", 1, 4, "", "", -1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
+    """One trial. Only a finished one has more than its status."""
+
     folder: str
     seed: int
     status: str
     cause: str
-    run: Run | None
-    result: Result | None
+    figures: dict[str, float] = field(default_factory=dict)
+    machine: str = ""
+    counts: dict[str, int] = field(default_factory=dict)  # Of samples, by split.
+    epochs: list[dict[str, float]] = field(default_factory=list)  # The rows of metrics.csv.
+    # What its test figure is the mean of: 0 or 1 for each image, or else a value for each batch.
+    parts: NDArray[np.float64] | None = None
+    batch_sizes: NDArray[np.float64] | None = None
+
+    def tested(self, measure: Measure) -> Tested:
+        value = self.figures[measure.of("test")]
+        if self.parts is not None:
+            return Tested(value, self.parts, self.batch_sizes)
+        # Format 1 kept only the sum, which tells how many images were right but not which.
+        count = self.counts.get("test", 0) if measure is ACCURACY else 0
+        hits = np.arange(count) < round(value * count)
+        return Tested(value, hits.astype(float), in_order=False)
 
 
 @dataclass
@@ -59,21 +78,21 @@ class Row:
     test: Estimate | None = None
     difference: Estimate | None = None  # Of the test figure from the baseline's.
     p_value: float | None = None  # Adjusted over the group.
+    # The seeds that the difference counts, if pairing left out some of either row's.
+    only_seeds: list[int] = field(default_factory=list)
 
     def by_seed(self, figure: str) -> dict[int, float]:
-        values = {each.seed: getattr(each.result, figure, None) for each in self.outcomes}
-        return {seed: value for seed, value in values.items() if value is not None}
+        return {each.seed: each.figures[figure] for each in self.outcomes if figure in each.figures}
 
     def over_seeds(self, figure: str) -> Estimate | None:
         return estimates.estimate(list(self.by_seed(figure).values()))
 
-    def curve(self, column: str) -> dict[float, list[float]]:
-        """Return a column of the finished runs' metrics: by epoch, a value for each seed."""
+    def curve(self, column: str, less: str | None = None) -> dict[float, list[float]]:
+        """Return a column of the metrics, less another: by epoch, a value for each seed."""
         values = defaultdict(list)
-        for run in (each.run for each in self.outcomes if each.run and each.result):
-            for epoch in run.metrics():
-                if column in epoch:
-                    values[epoch["epoch"]].append(epoch[column])
+        for epoch in (epoch for each in self.outcomes for epoch in each.epochs):
+            if column in epoch and (less is None or less in epoch):
+                values[epoch["epoch"]].append(epoch[column] - (epoch[less] if less else 0))
         return dict(sorted(values.items()))
 
 
@@ -85,9 +104,8 @@ class Comparison:
     rows: list[Row]  # The first is the baseline.
 
     @property
-    def runs(self) -> list[Run]:
-        """Those that have finished."""
-        return [each.run for row in self.rows for each in row.outcomes if each.run and each.result]
+    def finished(self) -> list[Outcome]:
+        return [each for row in self.rows for each in row.outcomes if each.figures]
 
     @property
     def chosen(self) -> Row | None:
@@ -105,70 +123,36 @@ class Comparison:
         )
 
 
-def compare(group: Group, folder: Path) -> Comparison:
-    baseline, *others = rows = [_row(each, folder) for each in group.configurations]
-    _label_by_content(rows)
-    results = [each.result for row in rows for each in row.outcomes if each.result]
-    by_loss = any(each.test_accuracy is None and each.test_loss is not None for each in results)
-    measure = LOSS if by_loss else ACCURACY
+@dataclass(frozen=True)
+class Study:
+    title: str
+    comparisons: list[Comparison]
+    left_out: dict[str, str]  # Why a run is in no row, by its folder.
+
+
+def measure_of(rows: Iterable[Row]) -> Measure:
+    figures = (each.figures for row in rows for each in row.outcomes)
+    by_loss = any("test_loss" in each and "test_accuracy" not in each for each in figures)
+    return LOSS if by_loss else ACCURACY
+
+
+def compare(title: str, rows: list[Row]) -> Comparison:
+    """The first row is the baseline."""
+    (baseline, *others), measure = rows, measure_of(rows)
     reference = _tested(baseline, measure)
     baseline.test = estimates.mean_on_test_set(list(reference.values()))
     for row in others:
         tested = _tested(row, measure)
         row.test = estimates.mean_on_test_set(list(tested.values()))
         row.difference = estimates.difference_on_test_set(tested, reference)
+        paired = estimates.paired_seeds(tested, reference)
+        row.only_seeds = sorted(paired) if len(paired) < max(len(tested), len(reference)) else []
     p_values = [row.difference.p_value if row.difference else None for row in others]
     for row, p_value in zip(others, estimates.holm(p_values), strict=True):
         row.p_value = p_value
-    return Comparison(group.title, group.shared, measure, rows)
-
-
-def _row(configuration: Configuration, folder: Path) -> Row:
-    outcomes = []
-    for seed, name in configuration.folders.items():
-        status, cause = read_status(folder / name)
-        run = Run.open(folder / name) if is_run(folder / name) else None
-        outcomes.append(Outcome(name, seed, status, cause, run, run.result() if run else None))
-    return Row(configuration.label, configuration.options, outcomes)
-
-
-def _label_by_content(rows: list[Row]) -> None:
-    """Options do not tell that a file was edited between two runs, but the runs' own nets do."""
-    runs = {at: each.run for at, row in enumerate(rows) for each in row.outcomes if each.run}
-    versions = defaultdict(set)
-    for run in runs.values():
-        versions[Path(run.options.get("solver", "")).name].add(run.unchanged_digest)
-    labels, alike = Counter(row.label for row in rows), defaultdict(list)
-    for at, run in runs.items():
-        solver = Path(run.options.get("solver", "")).name
-        if len(versions[solver]) > 1 or labels[rows[at].label] > 1:
-            alike[solver].append(at)
-    for members in alike.values():
-        jobs = {at: content.essence(runs[at].job(), runs[at].solvers) for at in members}
-        words = content.tell_apart({at: content.settings(job) for at, job in jobs.items()})
-        for at in members:
-            apart = words[at] or f"net {runs[at].net_digest[:8]}"
-            rows[at].label = apart if rows[at].label == AS_WRITTEN else f"{rows[at].label}; {apart}"
+    return Comparison(title, shared_options([row.options for row in rows]), measure, rows)
 
 
 def _tested(row: Row, measure: Measure) -> dict[int, Tested]:
-    values = row.by_seed(measure.of("test"))
-    return {
-        each.seed: _parts(values[each.seed], each.result, measure)
-        for each in row.outcomes
-        if each.result and each.seed in values
-    }
-
-
-def _parts(value: float, result: Result, measure: Measure) -> Tested:
-    samples = Samples.load(result.folder)
-    if samples is None:
-        # Format 1 kept only the sum, which tells how many images were right but not which.
-        count = (result.test_samples or 0) if measure is ACCURACY else 0
-        return Tested(
-            value, (np.arange(count) < round(value * count)).astype(float), in_order=False
-        )
-    if measure is ACCURACY and samples.labels.size:
-        return Tested(value, samples.hits().astype(np.float64))
-    batches = samples.batch_accuracies if measure is ACCURACY else samples.batch_losses
-    return Tested(value, batches, samples.batch_sizes.astype(np.float64))
+    scored = (each for each in row.outcomes if measure.of("test") in each.figures)
+    return {each.seed: each.tested(measure) for each in scored}

@@ -1,20 +1,24 @@
-"""The table cells and sentences that the page and the Markdown share."""
+"""The table cells and sentences that the page, the Markdown and the LaTeX share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rankcaffe.options import SPLITS, DataSpec, Recipe, options_of
 from rankcaffe.report.estimates import CONFIDENCE, Estimate
-from rankcaffe.report.study import Comparison, Measure, Row
-from rankcaffe.runs.plan import describe
+from rankcaffe.report.study import Comparison, Measure, Row, Study
+from rankcaffe.runs.labels import describe
 
 METHOD = (
     "Figures are those of the kept weights: the mean over seeds ± the sample standard deviation. "
-    "Nets with no accuracy are compared by their loss. Intervals and p cover both the noise of "
+    "Nets with no accuracy are compared by their loss. A difference is that of the test figure "
+    "from the baseline's. Confidence intervals (CI) and p cover both the noise of "
     "training and that of a finite test set: they come from resampling the seeds, by Student's t, "
     "and the test images, or the test batches for a loss. Differences are paired by image, and by "
     "seed where the rows share their seeds; p is adjusted by Holm's method for the comparisons in "
     "its table. A configuration is chosen on validation alone, among those with no failed or "
     "diverged trial. Time per epoch is each run's median, without scoring."
 )
+_OPTIONS = (*options_of(DataSpec), *options_of(Recipe))
 _NONE = "–"
 _NOISE = "the noise of the seeds and of the test set explains"
 
@@ -28,8 +32,8 @@ class Line:
 def headings(comparison: Comparison) -> tuple[str, ...]:
     unit = comparison.measure.unit or comparison.measure.name
     return (
-        *("configuration", "seeds", f"validation {unit}", f"test {unit}", "95% interval"),
-        *("against baseline", "95% interval", "p (Holm)", "s / epoch"),
+        *("configuration", "seeds", f"validation {unit}", f"test {unit}", "95% CI of test"),
+        *("difference", "95% CI of difference", "p (Holm)", "s / epoch"),
     )
 
 
@@ -43,6 +47,7 @@ def table(comparison: Comparison) -> list[Line]:
 
 def _cells(row: Row, measure: Measure, is_baseline: bool) -> tuple[str, ...]:
     time, difference = row.over_seeds("seconds_per_epoch"), row.difference
+    amount = measure.text(difference.mean, "+") + _pairing(row) if difference else _NONE
     finished = time.count if time else 0
     return (
         row.label,
@@ -50,11 +55,19 @@ def _cells(row: Row, measure: Measure, is_baseline: bool) -> tuple[str, ...]:
         _mean_and_spread(row.over_seeds(measure.of("validation")), measure),
         _mean_and_spread(row.test, measure),
         _interval(row.test, measure, ""),
-        "baseline" if is_baseline else measure.text(difference.mean, "+") if difference else _NONE,
+        "baseline" if is_baseline else amount,
         _interval(difference, measure, "+"),
         _p(row.p_value),
         f"{time.mean:.1f}" if time else _NONE,
     )
+
+
+def _pairing(row: Row) -> str:
+    """Without this, a difference that is not that of the two means looks like a slip."""
+    seeds = row.only_seeds
+    if not seeds:
+        return ""
+    return f" (seed {seeds[0]} only)" if len(seeds) == 1 else f" ({len(seeds)} shared seeds)"
 
 
 def _mean_and_spread(value: Estimate | None, measure: Measure) -> str:
@@ -96,6 +109,7 @@ def verdict(comparison: Comparison) -> str:
     if chosen.difference is None:
         return f"{text} The baseline has no finished seed to compare it with."
     text += f" That is {_amount(chosen.difference, measure)} against {baseline.label}"
+    text += _pairing(chosen)
     if chosen.p_value is None:
         return f"{text}; these runs cannot tell whether the difference is real."
     real = "more than" if _is_real(chosen) else "within what"
@@ -116,24 +130,29 @@ def _real_differences(comparison: Comparison) -> str:
     return f"The test {comparison.measure.name} differs {apart} for: {'; '.join(found)}."
 
 
+def _partial_pairings(comparison: Comparison) -> Iterator[str]:
+    for row in comparison.rows:
+        if row.only_seeds:
+            yield (
+                f"The difference of {row.label} counts only the seeds that it shares with the "
+                f"baseline: {', '.join(map(str, row.only_seeds))}."
+            )
+
+
 def setting(comparison: Comparison) -> str:
     """What all rows have in common, and where they ran."""
     in_title = ("dataset", "arch", "source", "solver")
-    shared = describe(comparison.shared, (n for n in comparison.shared if n not in in_title))
-    sentences = [f"In all rows: {shared}."] if shared else []
-    runs = comparison.runs
-    if runs and runs[0].data and runs[0].data_folder:
-        counts = ", ".join(f"{count:,} {split}" for split, count in runs[0].data["counts"].items())
-        sentences.append(f"Images: {counts}.")
-    elif runs and (count := runs[0].finished_result().test_samples):
-        sentences.append(f"Test samples: {count:,}.")
-    machines = {
-        "rankcaffe {rankcaffe} on {device}, {threads} threads, {simd_target}".format(
-            **r.environment
-        )
-        for r in runs
-    }
-    return " ".join([*sentences, *(f"Run with {machine}." for machine in sorted(machines))])
+    shared = describe(comparison.shared, (name for name in _OPTIONS if name not in in_title))
+    sentences = [*_partial_pairings(comparison), *([f"In all rows: {shared}."] if shared else [])]
+    finished = comparison.finished
+    counts = finished[0].counts if finished else {}
+    if "train" in counts:
+        sizes = ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if split in counts)
+        sentences.append(f"Images: {sizes}.")
+    elif counts:
+        sentences.append(f"Test samples: {counts['test']:,}.")
+    machines = sorted({each.machine for each in finished})
+    return " ".join([*sentences, *(f"Run with {machine}." for machine in machines)])
 
 
 def problems(comparison: Comparison) -> list[str]:
@@ -143,3 +162,7 @@ def problems(comparison: Comparison) -> list[str]:
         for each in row.outcomes
         if each.status != "finished"
     ]
+
+
+def left_out(study: Study) -> list[str]:
+    return [f"{name}: {cause}" for name, cause in study.left_out.items()]

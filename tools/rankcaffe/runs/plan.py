@@ -12,6 +12,7 @@ import caffe
 from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import read_json, short_hash, write_json
 from rankcaffe.options import DataSpec, Recipe, Values, options_of
+from rankcaffe.runs.labels import describe
 from rankcaffe.runs.run import Run, is_run, read_status
 
 PLAN = "sweep.json"
@@ -21,7 +22,6 @@ _NET_OPTIONS = (
     "solver",
     *(name for name in options_of(Recipe) if name not in ("solver", "seed", "tensorboard")),
 )
-_PATHS = ("source", "solver", "weights")
 
 
 @dataclass
@@ -38,7 +38,6 @@ class Group:
     """Configurations on the same data and architecture. The first is the baseline."""
 
     title: str
-    shared: Values
     configurations: list[Configuration]
     repeats: dict[str, str]  # For a run that has the content and the seed of another, that one.
 
@@ -137,23 +136,13 @@ class Plan:
                 f"but it matches {[each.label for each in matches] or 'none'}"
             )
         configurations.sort(key=lambda each: each is not matches[0])
-        first_options = configurations[0].options
-        shared = {name: value for name, value in first_options.items() if name not in varying}
-        return Group(title, shared, configurations, repeats)
+        return Group(title, configurations, repeats)
 
 
-def describe(options: Values, names: Iterable[str]) -> str:
-    """The pooling method and the head speak for themselves; other options are named."""
-    words = []
-    for name in (name for name in names if name in options):
-        value = Path(options[name]).name if name in _PATHS else options[name]
-        if name in ("pool", "solver"):
-            words.append(value)
-        elif name == "head":
-            words.append(f"{value} head")
-        elif value is not False and (name, value) != ("validation", 0):  # No share was drawn.
-            words.append(name if value is True else f"{name} {value}")
-    return ", ".join(words)
+def shared_options(all_options: list[Values]) -> Values:
+    """Return those of the first configuration that set none apart."""
+    varying = _varying(all_options, _NET_OPTIONS)
+    return {name: value for name, value in all_options[0].items() if name not in varying}
 
 
 def _varying(all_options: list[Values], names: Iterable[str]) -> list[str]:

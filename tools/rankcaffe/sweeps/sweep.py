@@ -15,7 +15,8 @@ from rankcaffe.errors import RankcaffeError
 from rankcaffe.files import locked, short_hash
 from rankcaffe.nets import paths
 from rankcaffe.options import DataSpec, PathLike, Recipe, Values, to_values
-from rankcaffe.runs.plan import AS_WRITTEN, PLAN, Plan, describe
+from rankcaffe.runs.labels import describe
+from rankcaffe.runs.plan import AS_WRITTEN, PLAN, Plan
 from rankcaffe.runs.result import Result
 from rankcaffe.runs.run import Run, read_status, require_unused, save_failure
 from rankcaffe.sweeps.executors import DaskExecutor, Executor, LocalExecutor

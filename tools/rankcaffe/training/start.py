@@ -17,7 +17,7 @@ from rankcaffe.nets.job import Job
 from rankcaffe.options import DataSpec, PathLike, Recipe, Values, to_values
 from rankcaffe.runs import run_data, stored_job
 from rankcaffe.runs.images import describe_images
-from rankcaffe.runs.plan import describe
+from rankcaffe.runs.labels import describe
 from rankcaffe.runs.result import Result
 from rankcaffe.runs.run import Run, is_run, new_run_folder, require_unused
 from rankcaffe.terminal import note

@@ -1,0 +1,39 @@
+"""The report's tables as Markdown."""
+
+import re
+
+from rankcaffe.report import wording
+from rankcaffe.report.study import Comparison, Study
+
+
+def document(study: Study) -> str:
+    blocks = [f"# {literal(study.title)}"]
+    for comparison in study.comparisons:
+        blocks += [f"## {literal(comparison.title)}", section(comparison)]
+    if left_out := wording.left_out(study):
+        blocks += ["## Runs left out", _bullets(left_out)]
+    return "\n\n".join([*blocks, "## Method", wording.METHOD]) + "\n"
+
+
+def section(comparison: Comparison, *, with_time: bool = True) -> str:
+    headings = wording.headings(comparison)
+    rows = [headings, ("---", *["--:"] * (len(headings) - 1))]
+    for line in wording.table(comparison):
+        label, *figures = map(literal, line.cells)
+        rows.append((f"**{label}**" if line.is_chosen else label, *figures))
+    blocks = [
+        literal(wording.verdict(comparison)),
+        "\n".join(f"| {' | '.join(row if with_time else row[:-1])} |" for row in rows),
+        literal(wording.setting(comparison)),
+        _bullets(wording.problems(comparison)),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {literal(line)}" for line in lines)
+
+
+def literal(text: str) -> str:
+    """Escape Markdown. An underscore inside a word is not markup."""
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
