@@ -1,4 +1,4 @@
-"""The architectures, each with the way its authors train it. docs/experiments.md has the tables."""
+"""The architectures, each with the way its authors train it. docs/nets.md has the tables."""
 
 import dataclasses
 from collections.abc import Callable
