@@ -44,6 +44,7 @@ def test_every_form_of_input_gives_the_files_prediction(animals):
     expected = chances(rankcaffe.predict(animals[0], paths))
     array = np.stack([np.asarray(Image.open(path)) for path in paths])
     many = [folder, map(str, paths), map(Image.open, paths), array, list(array), array / 255]
+    many += [np.array(paths), np.array(paths, str)]
     for images in (*many, array.transpose(0, 3, 1, 2), array.astype(np.float32)):
         np.testing.assert_array_equal(chances(rankcaffe.predict(run, images)), expected)
     for one in (
@@ -103,6 +104,16 @@ def test_an_unreadable_file_is_reported_and_the_rest_go_on(cli, flat):
         rankcaffe.predict(flat[0], "=new")
 
 
+def test_a_broken_link_is_one_unreadable_file(animals):
+    shutil.copytree(animals[1] / "test/cat", "new")
+    count, errors = len(list(Path("new").iterdir())), []
+    for name, target in {"a.png": "gone.png", "album": "gone", "self": "self"}.items():
+        Path("new", name).symlink_to(target)
+    assert len(rankcaffe.predict(animals[0], "new", on_unreadable=errors.append)) == count
+    named = [re.search(r"new/([\w.]+)", str(each))[1] for each in errors]
+    assert named == ["a.png", "album", "self"]
+
+
 def test_a_forgotten_csv_name_costs_no_photo(cli, animals):
     first, second = (shutil.copy(path, ".") for path in list(animals[1].glob("test/cat/*"))[:2])
     assert "--csv takes" in cli("predict", animals[0], "--csv", first, second, exit_code=1).stderr
@@ -144,6 +155,12 @@ def test_training_images_do_not_pass_for_test_images(flat, capsys):
     assert rankcaffe.evaluate(result, source="moved").samples == 91
     trained = Run.open(result).dataset.counts["train"]
     assert f"was trained on {trained} of these 91 images" in capsys.readouterr().err
+
+
+def test_eval_announces_no_split_that_it_does_not_use(flat, capsys):
+    synthetic.write_folder(Path("as_many"), NASTY, train=90, side=21)
+    assert rankcaffe.evaluate(flat[0], source="as_many/train").samples == 90
+    assert "drew" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("own_split", [True, False])

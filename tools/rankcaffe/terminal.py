@@ -3,15 +3,28 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich import progress
 from rich.console import Console, RenderableType
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_is_muted = ContextVar("is_muted", default=False)
 
 
 def note(message: str) -> None:
-    _console.print(message)
+    if not _is_muted.get():
+        _console.print(message)
+
+
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """Progress bars still show."""
+    token = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(token)
 
 
 @functools.cache

@@ -57,10 +57,15 @@ def is_image_name(path: Path | str) -> bool:
 
 
 def images_below(folder: Path) -> list[Path]:
-    files = list(_Walk(None, [folder]).files_of(folder))
-    if skipped := [path for path in files if not is_image_name(path)]:
+    """A broken link, or a folder that cannot be listed, counts as an image that cannot be read."""
+    images: list[Path] = []
+    skipped: list[Path] = []
+    for path in _Walk(None, [folder]).files_of(folder, yields_unlistable=True):
+        is_wanted = is_image_name(path) or path.is_dir() or not path.exists()
+        (images if is_wanted else skipped).append(path)
+    if skipped:
         note(f"skipping {len(skipped)} files that are no images, such as {skipped[0]}")
-    return list(filter(is_image_name, files))
+    return images
 
 
 def images_by_class(split: Path) -> dict[str, list[Path]]:
@@ -90,7 +95,7 @@ class _Walk:
         for class_folder in class_folders:
             self._claim(class_folder, class_folder)
 
-    def files_of(self, class_folder: Path) -> Iterator[Path]:
+    def files_of(self, class_folder: Path, yields_unlistable: bool = False) -> Iterator[Path]:
         entered: set[Path] = set()
         waiting: list[tuple[Path, tuple[Path, ...]]] = [(class_folder, self._above)]
         while waiting:
@@ -103,7 +108,12 @@ class _Walk:
             else:
                 entered.add(real)
                 self._claim(folder, class_folder)
-                folders, files = folders_and_files(folder)
+                try:
+                    folders, files = folders_and_files(folder)
+                except RankcaffeError:
+                    if not yields_unlistable:
+                        raise
+                    folders, files = [], [folder]
                 waiting += [(child, (*above, real)) for child in reversed(folders)]
                 yield from files
 

@@ -43,7 +43,7 @@ View = Path | Image.Image | ArrayImage  # One image, or one half of a stereo pai
 
 def views_of(images: Images, prepare: Preprocessing) -> Iterator[View]:
     """A folder stands for the images below it, and an array for each image that it holds."""
-    is_one = isinstance(images, str | os.PathLike | Image.Image) or hasattr(images, "__array__")
+    is_one = isinstance(images, str | os.PathLike | Image.Image) or _holds_pixels(images)
     for each in images if isinstance(images, Iterable) and not is_one else [images]:
         if isinstance(each, Image.Image):
             yield each
@@ -55,6 +55,11 @@ def views_of(images: Images, prepare: Preprocessing) -> Iterator[View]:
             raise RankcaffeError(
                 f"an image must be a path, a PIL image or an array, not {type(each).__name__}"
             )
+
+
+def _holds_pixels(images: object) -> bool:
+    """An array may hold paths instead, as a column of pandas does."""
+    return hasattr(images, "__array__") and np.asarray(images).dtype.kind not in "OUT"
 
 
 def name_of(view: View, position: int) -> str:

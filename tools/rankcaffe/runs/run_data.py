@@ -12,6 +12,7 @@ from rankcaffe.nets.job import Job
 from rankcaffe.options import DataSpec, split_values
 from rankcaffe.runs.run import Run
 from rankcaffe.runs.source_digests import digest_sources
+from rankcaffe.terminal import without_notes
 
 
 def original_dataset(run: Run, source: Path | None = None) -> Dataset:
@@ -21,7 +22,9 @@ def original_dataset(run: Run, source: Path | None = None) -> Dataset:
     in_place = source is None and is_converted(recorded.folder)
     if in_place and Dataset.open(recorded.folder).digest == recorded.digest:
         return recorded
-    dataset = dataset_like(run, source) if source else converted_for(run, _spec(run))
+    # The run's own splits have been announced, and those of other data will not be used.
+    with without_notes():
+        dataset = dataset_like(run, source) if source else converted_for(run, _spec(run))
     require_same(run, dataset.digest, run.data_digest)
     return dataset
 
