@@ -1,0 +1,1 @@
+"""Test accuracy beside PyTorch's, where the other benchmarks measure time."""
