@@ -21,7 +21,7 @@ from rankcaffe.runs.plan import AS_WRITTEN, Group, Plan
 from rankcaffe.runs.run import Run, is_run, read_status
 from rankcaffe.runs.scoring import Samples
 
-_MACHINE = "rankcaffe {rankcaffe} on {device}, {threads} threads, {simd_target}"
+_MACHINE = "rankcaffe {rankcaffe} on {device} (threads: {threads}, SIMD: {simd_target})"
 
 
 def gather(folder: Path) -> Study:
