@@ -394,6 +394,14 @@ def test_other_data_and_its_mean_for_a_net_whose_own_are_missing(cli, digits):
     assert "mnist has 10 classes, but the net's ip has 3" in failed.stderr
 
 
+def test_a_sweep_holds_images_out_of_converted_data_that_has_no_validation_split(digits):
+    data = rankcaffe.prepare_data(DataSpec("mnist", digits.source, validation=0), "converted")
+    solver = rankcaffe.write_prototxt(data, Recipe("lenet", epochs=1), out="nets")
+    sweep = {"seeds": [1], "options": {"solver": str(solver)}}
+    rankcaffe.run_sweep(sweep, "out", check_only=True)
+    assert [row["validation"] for row in report_rows("out")] == ["0.1"]
+
+
 def test_a_sweep_compares_a_net_without_accuracy_by_its_loss(cli, tmp_path):
     synthetic.write_folder(tmp_path / "in", train=12, test=15, side=8)
     listing(Path("in"))

@@ -67,7 +67,10 @@ def read_options(values: Values, validation: float | None = None) -> tuple[DataS
             if not (is_converted(source) or (source / "train").is_dir()):
                 note_once(f"no data set is named, so {source} is read as a folder of images")
         elif own := _own_dataset(recipe.solver):
-            data = {**own.options, "source": own.folder, **data}
+            stored = dict(own.options)
+            if validation and not stored.get("validation"):
+                stored["validation"] = validation
+            data = {**stored, "source": own.folder, **data}
         elif data:
             raise RankcaffeError(
                 f"{next(iter(data))} needs data that rankcaffe converts, and {recipe.solver} "
