@@ -144,9 +144,10 @@ def _rank(
         solver = _build(settings, state)
         nccl = caffe.NCCL(solver, uid)
         nccl.bcast()
-        solver.add_callback(nccl)  # type: ignore[arg-type, call-arg]  # Only NCCL builds have these.
+        # Only the stubs of a build with NCCL know these two calls.
+        solver.add_callback(nccl)  # type: ignore[arg-type, call-arg, unused-ignore]
         if solver.param.layer_wise_reduce:
-            solver.net.after_backward(nccl)  # type: ignore[arg-type]
+            solver.net.after_backward(nccl)  # type: ignore[arg-type, unused-ignore]
         try:
             yield solver
         finally:
