@@ -11,13 +11,15 @@ def test_a_net_too_large_is_refused_before_its_weights_are_filled():
     text = inputs(b0=(1, 8192)) + "".join(dense(f"b{i + 1}", f"b{i}", 8192) for i in range(layers))
     done = run_python(
         "import caffe, re, sys\n"
+        r"peak = lambda: int(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])"
+        "\nbefore = peak()\n"
         "try: caffe.Net.from_string(sys.stdin.read(), caffe.TEST)\n"
         "except caffe.Error as error: print(error)\n"
-        r"print(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])",
+        "print(peak() - before)",
         input=text,
     )
-    message, peak_kib = done.stdout.splitlines()
-    assert "past the limit" in message and int(peak_kib) < 250 << 10
+    message, growth_kib = done.stdout.splitlines()
+    assert "past the limit" in message and int(growth_kib) < 100 << 10
 
 
 def test_layers_that_share_memory_count_once():

@@ -89,7 +89,8 @@ def test_the_main_job_keeps_caffes_log_off_the_terminal(tmp_path):
     ],
 )
 def test_bad_input_is_one_line_and_writes_nothing(cli, tmp_path, arguments, message):
-    (line,) = cli(*arguments.split(), exit_code=1).stderr.splitlines()
+    lines = cli(*arguments.split(), exit_code=1).stderr.splitlines()
+    (line,) = (line for line in lines if not line.startswith("using the CPU"))  # In a CUDA build.
     assert message in line
     assert not list(tmp_path.iterdir())
 

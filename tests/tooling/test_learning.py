@@ -15,11 +15,11 @@ INSTALLED = "/usr/share/datasets/fashion-mnist"
 COUNTS = {"train": 1600, "t10k": 300}
 # The side of the images, which is as small as the net takes, and the epochs.
 RUNS = {
-    "paper": (16, 1),
+    "paper": (16, 3),
     "nin": (8, 2),
     "pernodedrop": (12, 4),
     "lenet": (16, 2),
-    "fast": (8, 1),
+    "fast": (8, 2),
     "resnet18": (8, 1),
 }
 CHANCE = 0.1

@@ -120,6 +120,7 @@ def test_a_run_killed_at_random_moments_resumes_exactly(digits):
     values = to_values(digits, recipe)
     flags = [f"--{k.replace('_', '-')}" + f"={v}" * (v is not True) for k, v in values.items()]
     command = [sys.executable, "-m", "rankcaffe", "train", "mnist", *flags[1:], "--resume=killed"]
+    command.append("--device=cpu")
     for _ in range(3):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             assert "training on" in process.stderr.readline() or Path("killed/result.json").exists()
