@@ -2,15 +2,17 @@
 
 import argparse
 import os
+import shlex
 import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from devtools.checks import imports, includes, kernel_report
+from devtools.checks import arm_build, imports, includes, kernel_report
 from devtools.progress import run_logged
 from devtools.project import Project, SetupError, announce, capture
+from devtools.setup import debian_packages
 from devtools.setup.bootstrap import ensure_environment
 from devtools.setup.cuda_toolkit import find_nvcc
 from devtools.setup.variants import SANITIZE, Variant, cuda_variant, default_variant
@@ -115,13 +117,25 @@ def cpp_tests(context: Context) -> None:
         raise SetupError(f"C++ tests failed: see {' '.join(map(str, failed))}")
 
 
+def arm_kernels(context: Context) -> None:
+    try:
+        debian_packages.install(arm_build.PACKAGES)
+    except debian_packages.Unavailable as error:
+        raise Skipped(error) from None
+    driver = shlex.join(arm_build.build(PROJECT))
+    command = ("python", "-m", "pytest", "tests/arm/check_kernels.py", *context.arguments)
+    context.run(*command, RANKCAFFE_ARM_DRIVER=driver, OMP_WAIT_POLICY="passive")
+
+
 STAGES: dict[str, Callable[[Context], None]] = {
     "lint": lint,
     "kernels": cuda_kernels,
     "python": python_tests,
     "upstream-python": upstream_python_tests,
     "cpp": cpp_tests,
+    "arm": arm_kernels,
 }
+_ON_REQUEST = {"arm"}
 
 
 def run_stage(name: str, context: Context) -> None:
@@ -143,12 +157,13 @@ def main() -> None:
     builds.add_argument("--cuda", action="store_true", help="test the CUDA build, GPU or not")
     parser.add_argument("arguments", nargs="*", help="after --: for pytest or gtest, with --only")
     options = parser.parse_args()
-    if options.arguments and options.only not in ("python", "cpp"):
-        parser.error("arguments need --only python or --only cpp")
+    if options.arguments and options.only not in ("python", "cpp", "arm"):
+        parser.error("arguments need --only python, cpp or arm")
     variant = (
         SANITIZE if options.sanitize else cuda_variant() if options.cuda else default_variant()
     )
     context = Context(variant, ensure_environment(("test",), variant), options.arguments)
-    stages = ("python", "cpp") if options.sanitize else STAGES
+    usual = [name for name in STAGES if name not in _ON_REQUEST]
+    stages = ["python", "cpp"] if options.sanitize else usual
     for name in [options.only] if options.only else stages:
         run_stage(name, context)

@@ -38,6 +38,12 @@ if(has_plain_neon)
 endif()
 target_compile_definitions(caffe_kernels PRIVATE "HWY_DISABLED_TARGETS=(~(${simd_targets}))")
 
+# Highway's NEON target includes the AES instructions, though no kernel uses one. GCC does not give
+# a pragma's target to the implicit constructor of a struct of vectors, so it must be the baseline.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  target_compile_options(caffe_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-march=armv8-a+crypto>)
+endif()
+
 # An operation names further libraries in its own folder.
 file(GLOB library_lists */libraries.cmake)
 foreach(library_list ${library_lists})
