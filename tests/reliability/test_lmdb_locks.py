@@ -2,6 +2,7 @@
 
 import fcntl
 import shlex
+import shutil
 import subprocess
 
 import caffe
@@ -48,7 +49,7 @@ def test_a_disk_that_has_filled_since(tmp_path, lock):
 
     images_lmdb(tmp_path / "db")
     (tmp_path / "disk").mkdir()
-    if on_a_small_disk("true").returncode:
+    if not shutil.which("unshare") or on_a_small_disk("true").returncode:
         pytest.skip("this user cannot mount a disk of its own")
     read = shlex.join([str(BIN / "python"), "-c", reading("disk")])
     done = on_a_small_disk(f"cp db/data.mdb disk; {lock}; cat /dev/zero > disk/filler; {read}")

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,6 +28,8 @@ CHANCE = 0.1
 
 @pytest.fixture(scope="module")
 def fashion(tmp_path_factory):
+    if not Path(INSTALLED).exists():
+        pytest.skip("Debian's dataset-fashion-mnist is not installed, and tests download nothing")
     folder = tmp_path_factory.mktemp("fashion")
     for stem, count in COUNTS.items():
         for kind, header, shape in (("images-idx3", 16, (28, 28)), ("labels-idx1", 8, ())):

@@ -115,6 +115,17 @@ def _make_venv(project: Project, venv: Path, conda: conda_packages.Environment |
         shutil.rmtree(venv)
     if not (venv / _WHEELS_STAMP).exists():
         capture(conda.python if conda else sys.executable, "-m", "venv", venv)
+    if conda:
+        _load_cxx_first(venv, conda)
+
+
+def _load_cxx_first(venv: Path, conda: conda_packages.Environment) -> None:
+    """PyTorch would load the system's libstdc++, which is too old for what conda-forge builds."""
+    line = f"import ctypes; ctypes.CDLL({str(conda.prefix / 'lib/libstdc++.so.6')!a})\n"
+    for packages in venv.glob("lib/*/site-packages"):
+        file = packages / "rankcaffe-libstdcxx.pth"
+        if _read_stamp(file) != line.splitlines():
+            file.write_text(line)
 
 
 def _forget_other_libraries(
