@@ -115,6 +115,7 @@ def test_vectors_and_several_test_nets_lose_no_value(tmp_path):
         ("caffe-summarize junk", "junk"),
         ("caffe-summarize empty", "empty has no layers"),
         ("caffe-draw-net gone a.svg", "gone"),
+        ("caffe-draw-net empty a.unknown", "-Tunknown"),
     ],
 )
 def test_bad_input_is_a_message(tmp_path, command, message):

@@ -25,7 +25,8 @@ def _run_script(path: str) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # So that `| head` ends it quietly.
     try:
         runpy.run_path(str(_PACKAGE / path), run_name="__main__")
-    except (Error, OSError, EOFError, ValueError) as error:
+    # pydot reports a failure of Graphviz as an AssertionError.
+    except (Error, OSError, EOFError, ValueError, AssertionError) as error:
         sys.exit(f"error: {error}")
 
 
