@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import product
 
 import caffe
 import numpy as np
 import torch
-from caffe.proto.caffe_pb2 import SolverParameter
+from caffe.proto.caffe_pb2 import FLOAT32, MIXED, SolverParameter
 from numpy.typing import ArrayLike
 
 from benchmarks.harness import Case, Race, Target, WrongResult, check_close, check_scores
@@ -34,12 +35,12 @@ RUN = (
 
 
 def cases() -> Iterator[Case]:
-    for model, batch in TRAINED:
-        prepare = partial(_training, model, batch)
+    precisions = (False, True) if caffe.has_bfloat16() else (False,)
+    for mixed, (model, batch) in product(precisions, TRAINED):
         yield Case(
-            f"train {model}, batch {batch}",
-            prepare,
-            [Target("PyTorch", 2)],
+            f"train {model}, batch {batch}" + ", mixed precision" * mixed,
+            partial(_training, model, batch, mixed),
+            [Target("PyTorch", 1.5 if mixed else 2)],
             environment=TUNED_MALLOC,
         )
     for model, batch in RUN:
@@ -67,7 +68,7 @@ def _check_gradients(name: str, twin: Twin, net: caffe.Net) -> None:
                 raise WrongResult(f"{layer}'s gradient differs from that of {name}")
 
 
-def _training(model: Model, batch: int) -> Race:
+def _training(model: Model, batch: int, mixed: bool) -> Race:
     """At a rate of 0 the weights stay equal, and every part of an update still runs."""
     definition, file = model.definition(batch, with_loss=True), new_folder() / "solver.prototxt"
     settings = SolverParameter(
@@ -77,6 +78,7 @@ def _training(model: Model, batch: int) -> Race:
         momentum=0.9,
         weight_decay=1e-4,
         random_seed=1,
+        precision=MIXED if mixed else FLOAT32,
         solver_mode=SolverParameter.CPU,
     )
     file.write_text(str(settings))
@@ -88,15 +90,19 @@ def _training(model: Model, batch: int) -> Race:
         for name in ("PyTorch compiled", "PyTorch eager")
     }
     steps = {
-        name: twin.stepper(settings, solver.net, "compiled" in name) for name, twin in twins.items()
+        name: twin.stepper(settings, solver.net, "compiled" in name, mixed)
+        for name, twin in twins.items()
     }
 
     def check() -> None:
         loss = solver.net.forward()["loss"]
         solver.net.backward()
         for name, step in steps.items():
-            check_close(f"loss of {name}", step(), loss)
-            _check_gradients(name, twins[name], solver.net)
+            if mixed:  # Autocast also rounds every blob, which swamps the first layers' gradients.
+                check_close(f"loss of {name}", step(), loss, 0.02)
+            else:
+                check_close(f"loss of {name}", step(), loss)
+                _check_gradients(name, twins[name], solver.net)
 
     return Race({"rankcaffe": partial(solver.step, 1), **steps}, check)
 

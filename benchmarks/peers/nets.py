@@ -84,7 +84,11 @@ class Twin:
         }
 
     def stepper(
-        self, solver: caffe_pb2.SolverParameter, net: caffe.Net, compiled: bool
+        self,
+        solver: caffe_pb2.SolverParameter,
+        net: caffe.Net,
+        compiled: bool,
+        bfloat16: bool = False,
     ) -> Callable[[], Tensor]:
         """One training step on the batch that `net` holds now. It returns the loss."""
         optimizer, batch = self._optimizer(solver), self.batch(net)
@@ -92,7 +96,8 @@ class Twin:
 
         def step() -> Tensor:
             optimizer.zero_grad()
-            loss = loss_of(*batch)
+            with torch.autocast("cpu", enabled=bfloat16):
+                loss = loss_of(*batch)
             loss.backward()
             optimizer.step()
             return loss.detach()

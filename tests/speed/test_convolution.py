@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from support.convolutions import ALGORITHMS, Convolution, forced
+from support.convolutions import ALGORITHMS, Convolution, convolutions, forced
 from support.netkit import inputs, layer, net
 from support.torch_passes import (
     assert_all_close,
@@ -25,23 +25,6 @@ PAPER = Convolution((4, 64, 16, 16), 64, (5, 5), (2, 2))
 def algorithm(request):
     with forced(request.param, only=False):
         yield request.param
-
-
-@st.composite
-def convolutions(draw, most_stride=1, most_dilation=1, most_groups=1):
-    def pair(least, most):
-        return draw(st.integers(least, most)), draw(st.integers(least, most))
-
-    kind = draw(st.sampled_from(["Convolution", "Convolution", "Deconvolution"]))
-    kernel = draw(st.sampled_from([(1, 1), (3, 3), (5, 5), (11, 2), pair(1, 7)]))
-    dilation, groups = pair(1, most_dilation), draw(st.integers(1, most_groups))
-    extents = [gap * (size - 1) + 1 for size, gap in zip(kernel, dilation, strict=True)]
-    pad = tuple(draw(st.integers(0, extent - (most_stride == 1))) for extent in extents)
-    size = [extent + draw(st.integers(2, 21)) for extent in extents]
-    channels, filters = (groups * count for count in pair(1, 70 // most_groups))
-    shape = (draw(st.integers(1, 3)), channels, *size)
-    stride, bias = pair(1, most_stride), draw(st.booleans())
-    return Convolution(shape, filters, kernel, pad, stride, dilation, groups, bias, kind)
 
 
 def check(algorithm, case, threads):
@@ -81,6 +64,13 @@ def test_unfolded_matches_pytorch(simd_target, case, threads):
     check("unfolded", case, threads)
 
 
+@settings(max_examples=50)
+@given(convolutions(most_stride=3, most_dilation=2), st.integers(1, 3))
+def test_gathered_matches_pytorch(case, threads):
+    assume(prod(case.shape[2:]) * prod(case.kernel) < 5000)
+    check("gathered", case, threads)
+
+
 @settings(max_examples=15)
 @given(convolutions(most_stride=3, most_groups=2))
 def test_subsampled_matches_pytorch(case):
@@ -99,11 +89,11 @@ def test_onednn_matches_pytorch(case, threads):
     [
         (Convolution((71, 16, 24, 24), 17, (3, 3), (1, 1)), ALGORITHMS),
         (Convolution((1, 9, 131, 127), 5, (5, 5), (2, 2)), ["spectral", "unfolded", "onednn"]),
-        (Convolution((2, 70, 41, 43), 7, (1, 1)), ["spectral", "unfolded", "onednn"]),
+        (Convolution((2, 70, 41, 43), 7, (1, 1)), ["spectral", "unfolded", "gathered", "onednn"]),
         (Convolution((5, 32, 9, 9), 32, (3, 3), (1, 1), groups=32), ["depthwise", "onednn"]),
         (Convolution((9, 130, 14, 13), 100, (3, 3), (1, 1)), ["winograd"]),
         (Convolution((2, 9, 131, 127), 5, (3, 3), (2, 0)), ["winograd"]),
-        (Convolution((5, 20, 3, 3), 9, (3, 3)), ["winograd", "unfolded", "onednn"]),
+        (Convolution((5, 20, 3, 3), 9, (3, 3)), ["winograd", "unfolded", "gathered", "onednn"]),
     ],
     ids=["many blocks", "many bands", "pointwise bands", "depthwise", "heavy", "wide", "one pixel"],
 )
@@ -120,7 +110,7 @@ def test_every_algorithm_is_as_accurate_as_a_direct_sum():
         return [np.linalg.norm(ours - exact) / np.linalg.norm(exact) for ours, exact in pairs]
 
     seen = {}
-    for algorithm in ("spectral", "unfolded", "onednn"):
+    for algorithm in ("spectral", "unfolded", "gathered", "onednn"):
         with forced(algorithm):
             seen[algorithm] = errors(PAPER)
     assert np.max(list(seen.values())) < 1.5e-6

@@ -14,6 +14,7 @@ CASES = {
     "spectral": Convolution((3, 64, 20, 20), 64, (5, 5), (2, 2)),
     "winograd": Convolution((3, 20, 18, 21), 20, (3, 3), (1, 1)),
     "unfolded": Convolution((3, 20, 18, 21), 20, (3, 3), (1, 1)),
+    "gathered": Convolution((3, 20, 18, 21), 20, (3, 3), (1, 1)),
     "onednn": Convolution((3, 20, 18, 21), 20, (3, 3), (1, 1)),
 }
 each_algorithm = pytest.mark.parametrize("name", ALGORITHMS)

@@ -4,12 +4,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import caffe
+from hypothesis import strategies as st
 from torch.nn import functional
 
 from support.torch_passes import one_layer
 
-ALGORITHMS = ["spectral", "winograd", "unfolded", "onednn"]  # For dense 3x3 kernels.
-DIRECT = {"depthwise", "unfolded", "onednn"}
+ALGORITHMS = ["spectral", "winograd", "unfolded", "gathered", "onednn"]  # For dense 3x3 kernels.
+DIRECT = {"depthwise", "unfolded", "gathered", "onednn"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,23 @@ class Convolution:
             dilation=self.dilation,
             groups=self.groups,
         )
+
+
+@st.composite
+def convolutions(draw, most_stride=1, most_dilation=1, most_groups=1):
+    def pair(least, most):
+        return draw(st.integers(least, most)), draw(st.integers(least, most))
+
+    kind = draw(st.sampled_from(["Convolution", "Convolution", "Deconvolution"]))
+    kernel = draw(st.sampled_from([(1, 1), (3, 3), (5, 5), (11, 2), pair(1, 7)]))
+    dilation, groups = pair(1, most_dilation), draw(st.integers(1, most_groups))
+    extents = [gap * (size - 1) + 1 for size, gap in zip(kernel, dilation, strict=True)]
+    pad = tuple(draw(st.integers(0, extent - (most_stride == 1))) for extent in extents)
+    size = [extent + draw(st.integers(2, 21)) for extent in extents]
+    channels, filters = (groups * count for count in pair(1, 70 // most_groups))
+    shape = (draw(st.integers(1, 3)), channels, *size)
+    stride, bias = pair(1, most_stride), draw(st.booleans())
+    return Convolution(shape, filters, kernel, pad, stride, dilation, groups, bias, kind)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def test_training_is_mixed_when_resumed_too_and_scoring_is_not(digits, monkeypat
         "caffe.get_solver", lambda path: built.append(caffe.read_solver(path)) or get_solver(path)
     )
     result = rankcaffe.train(digits, dataclasses.replace(LENET, precision="mixed"), device="cpu")
-    assert "precision mixed has no effect on the CPU" in capsys.readouterr().err
+    assert ("precision mixed has no effect" in capsys.readouterr().err) != caffe.has_bfloat16()
     result = rankcaffe.resume(result, epochs=2)
     assert {each.train_net_param.precision for each in built} == {MIXED}
     assert MIXED not in {built[-1].precision, built[-1].test_net_param[0].precision}

@@ -216,7 +216,8 @@ class Recipe:
     precision: str | None = _option(
         None,
         str,
-        "mixed trains with TF32 products on a GPU (default: float32).",
+        "mixed trains with TF32 products on a GPU, and bfloat16 ones on a CPU that has them"
+        " (default: float32).",
         choices=PRECISIONS,
     )
 

@@ -4,6 +4,8 @@ import dataclasses
 from contextlib import ExitStack
 from pathlib import Path
 
+import caffe
+
 from rankcaffe.caffe_log import caffe_log
 from rankcaffe.data.dataset import Dataset
 from rankcaffe.data.pinning import pinned
@@ -210,8 +212,8 @@ def _continue(
         note(f"data: {description}")
         if run.options.get("arch") in ("fast", "resnet18"):
             note(f"recipe: {describe(run.options, _ANNOUNCED)}")
-        if run.options.get("precision") == "mixed" and not gpus:
-            note("precision mixed has no effect on the CPU")
+        if run.options.get("precision") == "mixed" and not (gpus or caffe.has_bfloat16()):
+            note("precision mixed has no effect on this CPU, which cannot multiply in bfloat16")
         for change in run.changes:
             note(f"changed {change}")
         return train_to_end(run, job, dataset, gpus, on_epoch)

@@ -17,9 +17,13 @@ std::optional<kernels::ConvolutionShape> FastConvolution::Shape(
                                     layer.kernel_shape_.cpu_data()[i], layer.stride_.cpu_data()[i],
                                     layer.pad_.cpu_data()[i], layer.dilation_.cpu_data()[i]};
   };
-  const kernels::ConvolutionShape shape = {
-      layer.num_, layer.group_, layer.conv_in_channels_, layer.conv_out_channels_,
-      axis(0),    axis(1)};
+  const kernels::ConvolutionShape shape = {layer.num_,
+                                           layer.group_,
+                                           layer.conv_in_channels_,
+                                           layer.conv_out_channels_,
+                                           axis(0),
+                                           axis(1),
+                                           layer.layer_param_.precision() == MIXED};
   // Caffe lets a strided kernel overhang an input that is too small for it.
   for (const auto& a : {shape.y, shape.x}) {
     if (a.input + 2 * a.pad < a.extent()) return {};

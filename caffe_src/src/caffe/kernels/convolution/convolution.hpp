@@ -19,6 +19,7 @@ struct ConvolutionAxis {
 struct ConvolutionShape {
   int batch, groups, in_channels, out_channels;
   ConvolutionAxis y, x;
+  bool mixed = false;  // Whether the factors may be rounded to bfloat16.
 
   int taps() const { return y.kernel * x.kernel; }
   size_t input_pixels() const { return size_t(y.input) * x.input; }

@@ -8,6 +8,15 @@ namespace caffe::kernels {
 bool FastGemm(bool transpose_a, bool transpose_b, int m, int n, int k, float alpha, const float* a,
               const float* b, float beta, float* c);
 
+// While one exists that is `allowed`, this thread's FastGemm rounds its factors to bfloat16
+// wherever that is faster.
+class MixedProducts {
+ public:
+  explicit MixedProducts(bool allowed);
+  ~MixedProducts();
+  MixedProducts(const MixedProducts&) = delete;
+};
+
 // C = A B', the forward pass of a dense layer, without a packed copy of B.
 void MultiplyByTransposed(int m, int n, int k, const float* a, const float* b, float* c);
 

@@ -38,9 +38,15 @@ const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, boo
 // oneDNN's direct convolution on its channel-blocked layouts. Any shape.
 extern const ConvolutionAlgorithm kOneDnnConvolution;
 
+// The same with factors in bfloat16, on a processor that has it.
+extern const ConvolutionAlgorithm kBfloat16Convolution;
+
 // Matrix products on strips of unfolded windows, with no change of layout. One group, stride 1,
 // and less padding than the kernel spans.
 extern const ConvolutionAlgorithm kUnfoldedConvolution;
+
+// One matrix product on the windows of several images. One group.
+extern const ConvolutionAlgorithm kGatheredConvolution;
 
 // Products of 12x12 Fourier transforms. One group, stride and dilation 1, kernels below 12x12,
 // less padding than that, and planes of 16 pixels or more.

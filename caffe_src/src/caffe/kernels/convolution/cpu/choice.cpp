@@ -9,6 +9,7 @@
 #include "caffe/kernels/common/workspace.hpp"
 #include "caffe/kernels/convolution/convolution.hpp"
 #include "caffe/kernels/convolution/cpu/algorithms.hpp"
+#include "caffe/kernels/gemm/bfloat16.hpp"
 #include "caffe/kernels/gemm/cpu/onednn_support.hpp"
 
 namespace caffe::kernels {
@@ -55,10 +56,30 @@ bool SubsampledCanDo(const ConvolutionShape& s) {
   return s.taps() == 1 && s.y.pad == 0 && s.x.pad == 0 && std::max(s.y.stride, s.x.stride) > 1;
 }
 
+bool GatheredCanDo(const ConvolutionShape& s) {
+  constexpr double kMostWindowFloats = 4 << 20;  // Of one image.
+  return s.groups == 1 && double(s.in_channels) * s.taps() * s.output_pixels() <= kMostWindowFloats;
+}
+
 // Planes must fill the vectors, and a strip's windows and a thread's sums must fit the cache.
 bool UnfoldedPays(const ConvolutionShape& s) {
   return s.output_pixels() >= 48 && (s.taps() == 1 || s.x.output() >= 7) &&
          s.weight_count() <= (512 << 10) && s.in_channels * s.taps() <= 2048;
+}
+
+// Each float that is gathered or scattered must have many products to pay for it.
+bool GatheredPays(const ConvolutionShape& s) {
+  return kOneDnnIsFast && GatheredCanDo(s) &&
+         std::min(s.out_channels, s.in_channels * s.taps()) >= 128;
+}
+
+// Of those that sum directly in float32.
+const ConvolutionAlgorithm& FastestDirect(const ConvolutionShape& s) {
+  // With few strips, the unfolded products wait for heavy weights.
+  const bool has_few_strips = s.batch * s.output_pixels() <= 1024 && s.weight_count() >= (64 << 10);
+  if (IsDense(s) && UnfoldedPays(s) && !(has_few_strips && GatheredPays(s)))
+    return kUnfoldedConvolution;
+  return GatheredPays(s) ? kGatheredConvolution : kOneDnnConvolution;
 }
 
 // What a tiled algorithm costs, in multiplications. The constants are fitted to timings.
@@ -73,30 +94,41 @@ struct TileCosts {
   }
 };
 
-const ConvolutionAlgorithm* CheapestTiles(const ConvolutionShape& s, bool keeps_weights) {
+const ConvolutionAlgorithm& Cheapest(const ConvolutionShape& s, bool may_spread,
+                                     bool keeps_weights) {
   constexpr double kDirectOverhead = 1.25;
-  const ConvolutionAlgorithm* cheapest = nullptr;
-  double least = kDirectOverhead * s.batch * s.output_pixels() * s.weight_count();
+  const double direct = kDirectOverhead * s.batch * s.output_pixels() * s.weight_count();
+  const ConvolutionAlgorithm* cheapest = &FastestDirect(s);
+  double least = direct;
   const auto consider = [&](const ConvolutionAlgorithm& algorithm, double cost) {
     if (cost < least) least = cost, cheapest = &algorithm;
   };
-  if (SpectralCanDo(s)) {
+  // With fewer channels, most of a vector of bfloat16 would be padding.
+  if (s.mixed && size_t(std::min(s.in_channels, s.out_channels) / s.groups) >= kWidestVector) {
+    const bool copies_anyway = cheapest != &kUnfoldedConvolution;
+    const double floats =
+        s.batch * double(s.input_size() + s.output_size()) + (keeps_weights ? 0 : s.weight_count());
+    consider(kBfloat16Convolution, Bfloat16Cost(direct, copies_anyway ? 0 : floats));
+  }
+  if (may_spread && SpectralCanDo(s)) {
     consider(kSpectralConvolution, TileCosts{4 * kFrequencies, 5800, 4000}.Total(s, ImageTiles(s)));
   }
-  if (WinogradCanDo(s)) {
+  if (may_spread && WinogradCanDo(s)) {
     const TileCosts costs = {kWinogradTile * kWinogradTile, 600, keeps_weights ? 450.0 : 900.0};
     const double rows = CeilDiv(s.y.output(), kWinogradStep);
     consider(kWinogradConvolution, costs.Total(s, rows * CeilDiv(s.x.output(), kWinogradStep)));
   }
-  return cheapest;
+  return *cheapest;
 }
 
 const std::map<const ConvolutionAlgorithm*, bool (*)(const ConvolutionShape&)> kCanDo = {
     {&kSpectralConvolution, SpectralCanDo},
     {&kWinogradConvolution, WinogradCanDo},
     {&kUnfoldedConvolution, IsDense},
+    {&kGatheredConvolution, GatheredCanDo},
     {&kSubsampledConvolution, SubsampledCanDo},
     {&kDepthwiseConvolution, DepthwiseCanDo},
+    {&kBfloat16Convolution, [](const ConvolutionShape& s) { return s.mixed && HasBfloat16(); }},
     {&kOneDnnConvolution, [](const ConvolutionShape&) { return true; }}};
 
 }  // namespace
@@ -105,11 +137,9 @@ const ConvolutionAlgorithm& ChooseConvolution(const ConvolutionShape& shape, boo
                                               bool keeps_weights) {
   const ConvolutionAlgorithm* const wish = preferred;
   if (wish && kCanDo.at(wish)(shape) && (may_spread || !wish->spread)) return *wish;
-  if (SubsampledCanDo(shape)) return kSubsampledConvolution;
+  if (SubsampledCanDo(shape) && !GatheredPays(shape)) return kSubsampledConvolution;
   if (shape.groups > 1 && DepthwiseCanDo(shape)) return kDepthwiseConvolution;
-  if (const auto* tiled = may_spread ? CheapestTiles(shape, keeps_weights) : nullptr) return *tiled;
-  if (IsDense(shape) && UnfoldedPays(shape)) return kUnfoldedConvolution;
-  return kOneDnnConvolution;
+  return Cheapest(shape, may_spread, keeps_weights);
 }
 
 bool HasFastConvolution(const ConvolutionShape& shape) {

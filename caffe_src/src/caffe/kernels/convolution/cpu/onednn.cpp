@@ -1,18 +1,18 @@
 // Convolution by oneDNN. It wants its own layouts, so the batch passes in chunks small enough for
-// the rearranged copies to stay in the cache. Only this file depends on oneDNN's version.
+// the rearranged copies to stay in the cache. The copying also rounds to bfloat16.
 
 #include <omp.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <dnnl.hpp>
 #include <map>
 #include <optional>
 
 #include "caffe/kernels/common/workspace.hpp"
 #include "caffe/kernels/convolution/cpu/algorithms.hpp"
 #include "caffe/kernels/convolution/kept_weights.hpp"
+#include "caffe/kernels/gemm/cpu/onednn_engine.hpp"
 
 namespace caffe::kernels {
 namespace {
@@ -22,11 +22,6 @@ using Tag = memory::format_tag;
 
 constexpr size_t kChunkFloatsPerThread = 256 << 10;
 constexpr size_t kMaxCachedPlans = 256;
-
-const dnnl::engine& Cpu() {
-  static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  return engine;
-}
 
 // oneDNN 3 dropped the separate operation descriptor and moved the engine to the front.
 template <typename Primitive, typename... Args>
@@ -99,15 +94,16 @@ class Plan {
         weight_dims_{s.out_channels / s.groups, s.in_channels / s.groups, s.y.kernel, s.x.kernel},
         strides_{s.y.stride, s.x.stride},
         gaps_{s.y.dilation - 1, s.x.dilation - 1},
-        pads_{s.y.pad, s.x.pad} {
+        pads_{s.y.pad, s.x.pad},
+        factors_(s.mixed ? memory::data_type::bf16 : memory::data_type::f32) {
     if (s.groups > 1) weight_dims_.insert(weight_dims_.begin(), s.groups);
     input_ = Floats(input_dims_, Tag::nchw);
     output_ = Floats(output_dims_, Tag::nchw);
     weights_ = Floats(weight_dims_, s.groups > 1 ? Tag::goihw : Tag::oihw);
     if (has_bias) bias_ = Floats({s.out_channels}, Tag::x);
     description_ = Describe<dnnl::convolution_forward>(
-        nullptr, dnnl::prop_kind::forward_training, kDirect, Floats(input_dims_),
-        Floats(weight_dims_), bias_, Floats(output_dims_), strides_, gaps_, pads_, pads_);
+        nullptr, dnnl::prop_kind::forward_training, kDirect, Factors(input_dims_),
+        Factors(weight_dims_), bias_, Floats(output_dims_), strides_, gaps_, pads_, pads_);
   }
 
   memory Bias(const float* data) const { return {bias_, Cpu(), const_cast<float*>(data)}; }
@@ -125,7 +121,7 @@ class Plan {
   Pass& InputGradient() {
     if (input_gradient_) return *input_gradient_;
     const auto chosen = Describe<dnnl::convolution_backward_data>(
-        &description_, kDirect, Floats(input_dims_), Floats(weight_dims_), Floats(output_dims_),
+        &description_, kDirect, Floats(input_dims_), Factors(weight_dims_), Factors(output_dims_),
         strides_, gaps_, pads_, pads_);
     return input_gradient_.emplace(Pass{dnnl::convolution_backward_data(chosen),
                                         {output_, chosen.diff_dst_desc(), false},
@@ -137,8 +133,8 @@ class Plan {
   Pass& WeightGradient() {
     if (weight_gradient_) return *weight_gradient_;
     const auto chosen = Describe<dnnl::convolution_backward_weights>(
-        &description_, kDirect, Floats(input_dims_), Floats(weight_dims_), bias_,
-        Floats(output_dims_), strides_, gaps_, pads_, pads_);
+        &description_, kDirect, Factors(input_dims_), Floats(weight_dims_), bias_,
+        Factors(output_dims_), strides_, gaps_, pads_, pads_);
     return weight_gradient_.emplace(Pass{dnnl::convolution_backward_weights(chosen),
                                          {input_, chosen.src_desc(), false},
                                          {output_, chosen.diff_dst_desc(), false},
@@ -152,20 +148,23 @@ class Plan {
     return {dims, memory::data_type::f32, tag};
   }
 
+  memory::desc Factors(const memory::dims& dims) const { return {dims, factors_, Tag::any}; }
+
   memory::dims input_dims_, output_dims_, weight_dims_, strides_, gaps_, pads_;
+  memory::data_type factors_;
   memory::desc input_, output_, weights_, bias_;
   dnnl::convolution_forward::primitive_desc description_;
   std::optional<Pass> forward_, input_gradient_, weight_gradient_;
 };
 
 Plan& FindPlan(const ConvolutionShape& s, bool has_bias) {
-  thread_local std::map<std::array<int, 16>, Plan> plans;
+  thread_local std::map<std::array<int, 17>, Plan> plans;
   if (plans.size() > kMaxCachedPlans) plans.clear();
-  const std::array<int, 16> key = {
-      s.batch,      s.groups,     s.in_channels, s.out_channels,
-      s.y.input,    s.y.kernel,   s.y.stride,    s.y.pad,
-      s.y.dilation, s.x.input,    s.x.kernel,    s.x.stride,
-      s.x.pad,      s.x.dilation, has_bias,      omp_get_max_threads()};
+  const std::array<int, 17> key = {s.batch,      s.groups,     s.in_channels, s.out_channels,
+                                   s.y.input,    s.y.kernel,   s.y.stride,    s.y.pad,
+                                   s.y.dilation, s.x.input,    s.x.kernel,    s.x.stride,
+                                   s.x.pad,      s.x.dilation, has_bias,      omp_get_max_threads(),
+                                   s.mixed};
   return plans.try_emplace(key, s, has_bias).first->second;
 }
 
@@ -254,8 +253,17 @@ void Backward(const ConvolutionShape& shape, const ConvolutionBackwardArgs& args
   if (args.input_diff) InputGradient(shape, args);
 }
 
+ConvolutionShape InFloat32(ConvolutionShape shape) {
+  shape.mixed = false;
+  return shape;
+}
+
 }  // namespace
 
-const ConvolutionAlgorithm kOneDnnConvolution = {"onednn", Forward, Backward};
+const ConvolutionAlgorithm kBfloat16Convolution = {"bfloat16", Forward, Backward};
+
+const ConvolutionAlgorithm kOneDnnConvolution = {
+    "onednn", [](auto& shape, auto& args) { Forward(InFloat32(shape), args); },
+    [](auto& shape, auto& args) { Backward(InFloat32(shape), args); }};
 
 }  // namespace caffe::kernels
