@@ -33,7 +33,11 @@ struct Plan {
     // Too few inputs to occupy many threads: cut the units too, and add up the parts' dx.
     constexpr int kEnoughColumns = 256, kMaxPartialValues = 1 << 20;
     const int affordable = kMaxPartialValues / shape.inputs / shape.rows();
-    parts = std::max(1, std::min({kEnoughColumns / shape.inputs, groups / 4, affordable}));
+    // With few rows the time goes into reading the weights. Cut by units, each thread reads those
+    // that the forward pass left in its cache.
+    constexpr int kFewRows = 8, kPartsForFewRows = 8;
+    const int wanted = shape.rows() <= kFewRows ? kPartsForFewRows : kEnoughColumns / shape.inputs;
+    parts = std::max(1, std::min({wanted, groups / 4, affordable}));
     const int cache_lines = CeilDiv(shape.inputs, 16);
     const int widest = std::max(1, kStripValues / 16 / rows);
     const int share = CeilDiv(threads, parts);
