@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from benchmarks.harness import Case, Limit, Race, Target, check_close
 from benchmarks.peers import pernodedrop as peer
 from benchmarks.peers.caffe_layers import RATE, LayerRun, inner_product, per_node_drop
+from benchmarks.workloads import TUNED_MALLOC
 from rankcaffe.reference import dropout as reference
 from rankcaffe.reference.philox import keys
 
@@ -146,11 +147,17 @@ def cases() -> Iterator[Case]:
             _name(f"PerNodeDrop {stir}", MAIN, UNITS),
             partial(_against_pytorch, MAIN, UNITS, stir),
             [Target(TUNED, speedup), Target(DRAWS), Target("PyTorch as published")],
+            environment=TUNED_MALLOC,
             headline=True,
         )
     for shape, units in OTHER_SHAPES:
         prepare = partial(_against_pytorch, shape, units, "DROP")
-        yield Case(_name("PerNodeDrop DROP", shape, units), prepare, [Target(TUNED, 6)])
+        yield Case(
+            _name("PerNodeDrop DROP", shape, units),
+            prepare,
+            [Target(TUNED, 6)],
+            environment=TUNED_MALLOC,
+        )
     local = "stir_type: GAUSSIAN local_reparameterization: true"
     yield Case(
         _name("local_reparameterization", MAIN, UNITS),
@@ -169,4 +176,5 @@ def cases() -> Iterator[Case]:
             _name("Dropout", shape),
             partial(_dropout, shape),
             [Target("ReLU", 0.5), Target("PyTorch")],
+            environment=TUNED_MALLOC,
         )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from benchmarks.harness import Case, Race, Target, check_close, check_scores
 from benchmarks.peers.nets import Twin
-from benchmarks.workloads import ARCHITECTURES, Workload, on_stock_engines
+from benchmarks.workloads import ARCHITECTURES, TUNED_MALLOC, Workload, on_stock_engines
 from rankcaffe.nets import surgery
 
 TITLE = "Inference"
@@ -20,7 +20,12 @@ def cases() -> Iterator[Case]:
     for work in ARCHITECTURES:
         for batch in (1, 256):
             targets = [Target("PyTorch", 1), Target("engine: CAFFE", 1)]
-            yield Case(f"{work}, batch {batch}", partial(_race, work, batch), targets)
+            yield Case(
+                f"{work}, batch {batch}",
+                partial(_race, work, batch),
+                targets,
+                environment=TUNED_MALLOC,
+            )
 
 
 def _race(work: Workload, batch: int) -> Race:

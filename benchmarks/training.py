@@ -37,14 +37,15 @@ def cases() -> Iterator[Case]:
     yield _case(Workload("cifar10", Recipe(arch="pernodedrop", head="drop")), 1)
     for work in map(paper_cifar10, ("rankweighting", "max")):
         yield replace(_case(work, 1, "; 1 thread"), threads=1)
-        yield replace(_case(work, 1, "; AVX2"), environment=AVX2)
-    for work in (paper_cifar10("rankweighting"), paper_cifar10("max"), ARCHITECTURES[4]):
-        yield replace(_case(work, 1, "; tuned malloc"), environment=TUNED_MALLOC)
+        if "AVX2" in caffe.simd_targets()[1:]:
+            yield replace(_case(work, 1, "; AVX2"), environment=TUNED_MALLOC | AVX2)
 
 
 def _case(work: Workload, goal: float, variant: str = "", stock: bool = False) -> Case:
     targets = [Target("PyTorch", goal)] + [Target("engine: CAFFE", 1)] * stock
-    return Case(f"train {work}{variant}", partial(_race, work, stock), targets)
+    return Case(
+        f"train {work}{variant}", partial(_race, work, stock), targets, environment=TUNED_MALLOC
+    )
 
 
 def _caffe_pass(definition: NetParameter, trained: caffe.Net) -> caffe.Net:
