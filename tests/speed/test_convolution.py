@@ -94,8 +94,20 @@ def test_onednn_matches_pytorch(case, threads):
         (Convolution((9, 130, 14, 13), 100, (3, 3), (1, 1)), ["winograd"]),
         (Convolution((2, 9, 131, 127), 5, (3, 3), (2, 0)), ["winograd"]),
         (Convolution((5, 20, 3, 3), 9, (3, 3)), ["winograd", "unfolded", "gathered", "onednn"]),
+        (Convolution((67, 512, 3, 3), 300, (1, 1)), ["gathered"]),
+        (Convolution((1, 70, 32, 16), 65, (1, 1)), ["gathered"]),
     ],
-    ids=["many blocks", "many bands", "pointwise bands", "depthwise", "heavy", "wide", "one pixel"],
+    ids=[
+        "many blocks",
+        "many bands",
+        "pointwise bands",
+        "depthwise",
+        "heavy",
+        "wide",
+        "one pixel",
+        "weights 2 kB apart",
+        "planes 2 kB apart",
+    ],
 )
 def test_sizes_at_the_extremes(case, algorithms):
     for algorithm in algorithms:

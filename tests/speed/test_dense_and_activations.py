@@ -18,6 +18,8 @@ SHAPES = [(1, 1), (7, 37), (3, 5, 7, 3), (9, 11, 19, 23)]
 )
 @example(70, 2100, 35, False, 2)
 @example(1100, 33, 17, False, 2)
+@example(300, 512, 1024, False, 2)  # Rows that lie 2 kB apart, in more than one slab.
+@example(70, 512, 1024, True, 1)
 def test_inner_product(simd_target, batch, size, units, transpose, threads):
     caffe.set_threads(threads)
     param = f"inner_product_param {{ num_output: {units} transpose: {transpose} }}"

@@ -1,6 +1,8 @@
 #ifndef CAFFE_KERNELS_GEMM_GEMM_HPP_
 #define CAFFE_KERNELS_GEMM_GEMM_HPP_
 
+#include <cstddef>
+
 namespace caffe::kernels {
 
 // C = alpha op(A) op(B) + beta C on dense row-major matrices; C is m by n. Returns false, having
@@ -16,6 +18,17 @@ class MixedProducts {
   ~MixedProducts();
   MixedProducts(const MixedProducts&) = delete;
 };
+
+// A row-major matrix as it lies in memory, and whether a product takes its transpose.
+struct GemmFactor {
+  const float* values;
+  size_t stride;
+  bool transposed = false;
+};
+
+// C = alpha A B + beta C, by oneDNN; C is m by n.
+void StridedGemm(int m, int n, int k, float alpha, GemmFactor a, GemmFactor b, float beta, float* c,
+                 size_t c_stride);
 
 // C = A B', the forward pass of a dense layer, without a packed copy of B.
 void MultiplyByTransposed(int m, int n, int k, const float* a, const float* b, float* c);

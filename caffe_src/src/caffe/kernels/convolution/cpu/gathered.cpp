@@ -2,14 +2,13 @@
 // Small planes then still fill the vectors, and heavy weights are read once for all of them. The
 // gathering is scalar, so it suits only layers that have many filters to spend on each window.
 
-#include <dnnl.h>
-
 #include <algorithm>
 #include <numeric>
 #include <vector>
 
 #include "caffe/kernels/common/workspace.hpp"
 #include "caffe/kernels/convolution/cpu/algorithms.hpp"
+#include "caffe/kernels/gemm/gemm.hpp"
 
 namespace caffe::kernels {
 namespace {
@@ -41,9 +40,14 @@ class Gatherer {
 
   void Forward(const ConvolutionForwardArgs& args) const {
     ForEachChunk([&](size_t first, int images, int columns) {
-      Gather(args.input + first * shape_.input_size(), images);
-      dnnl_sgemm('N', 'N', shape_.out_channels, columns, depth_, 1, args.weights, depth_, windows_,
-                 stride_, 0, sums_, stride_);
+      // A single image of a 1x1 kernel is its own windows.
+      GemmFactor windows = {args.input + first * shape_.input_size(), pixels_};
+      if (images > 1 || !is_pointwise()) {
+        Gather(windows.values, images);
+        windows = {windows_, stride_};
+      }
+      StridedGemm(shape_.out_channels, columns, depth_, 1, {args.weights, depth_}, windows, 0,
+                  sums_, stride_);
       float* output = args.output + first * shape_.output_size();
       ForEachFilter([&](int o, const float* row) {
         const float scale = args.scale ? args.scale[o] : 1, bias = args.bias ? args.bias[o] : 0;
@@ -73,12 +77,12 @@ class Gatherer {
       });
       if (args.weight_diff) {
         Gather(args.input + first * shape_.input_size(), images);
-        dnnl_sgemm('N', 'T', filters, depth_, columns, 1, sums_, stride_, windows_, stride_, 1,
-                   args.weight_diff, depth_);
+        StridedGemm(filters, depth_, columns, 1, {sums_, stride_}, {windows_, stride_, true}, 1,
+                    args.weight_diff, depth_);
       }
       if (!args.input_diff) return;
-      dnnl_sgemm('T', 'N', depth_, columns, filters, 1, args.weights, depth_, sums_, stride_, 0,
-                 windows_, stride_);
+      StridedGemm(depth_, columns, filters, 1, {args.weights, depth_, true}, {sums_, stride_}, 0,
+                  windows_, stride_);
       Scatter(args.input_diff + first * shape_.input_size(), images);
     });
   }
@@ -142,8 +146,7 @@ class Gatherer {
   }
 
   const ConvolutionShape shape_;
-  const size_t pixels_;
-  const int depth_;
+  const size_t pixels_, depth_;
   int chunk_;
   size_t stride_;
   std::vector<Move> moves_;

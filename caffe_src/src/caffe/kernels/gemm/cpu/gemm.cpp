@@ -1,7 +1,5 @@
 #include "caffe/kernels/gemm/gemm.hpp"
 
-#include <dnnl.h>
-
 #include "caffe/kernels/gemm/bfloat16.hpp"
 #include "caffe/kernels/gemm/cpu/onednn_support.hpp"
 
@@ -14,6 +12,7 @@ bool Bfloat16Pays(double m, double n, double k) {
   // Small products are over before oneDNN has chosen its kernels.
   constexpr double kLeastProducts = 1 << 22;
   const double products = m * n * k;
+  // The result counts too, or a bias would be rounded as a product of depth 1.
   return products >= kLeastProducts && Bfloat16Cost(products, m * k + k * n + m * n) < products;
 }
 
@@ -35,8 +34,9 @@ bool FastGemm(bool transpose_a, bool transpose_b, int m, int n, int k, float alp
     MultiplyByTransposed(m, n, k, a, b, c);
     return true;
   }
-  return dnnl_sgemm(transpose_a ? 'T' : 'N', transpose_b ? 'T' : 'N', m, n, k, alpha, a,
-                    transpose_a ? m : k, b, transpose_b ? k : n, beta, c, n) == dnnl_success;
+  StridedGemm(m, n, k, alpha, {a, size_t(transpose_a ? m : k), transpose_a},
+              {b, size_t(transpose_b ? k : n), transpose_b}, beta, c, n);
+  return true;
 }
 
 }  // namespace caffe::kernels
