@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import rankcaffe
-from devtools.release import results_page
+from devtools.release import kept_studies, results_page
 from rankcaffe import RankcaffeError, Result, Run
 from rankcaffe.options import HEADS, POOLS
 from rankcaffe.report import trial_table, wording
@@ -227,7 +227,7 @@ def test_every_method_has_a_name_of_its_own():
 
 def test_the_manual_shows_the_kept_results(monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
-    expected = results_page.page(results_page.kept_studies())
+    expected = results_page.page(kept_studies.read_all())
     assert results_page.PAGE.read_text() == expected, "run: scripts/results"
 
 

@@ -22,7 +22,9 @@ PACKAGE = Layers(
 )
 DEVTOOLS = Layers("checks release", "setup", "series", "modules", "__init__")
 # These generate nets and reports, so they run in the environment, on the installed product.
-_USE_THE_PRODUCT = ("devtools.release.example_nets", "devtools.release.results_page")
+_USE_THE_PRODUCT = tuple(
+    f"devtools.release.{name}" for name in ("example_nets", "kept_studies", "results_page")
+)
 
 
 def faults(root: Path) -> Iterator[str]:

@@ -15,7 +15,8 @@ def document(study: Study) -> str:
     return "\n\n".join([*blocks, "## Method", wording.METHOD]) + "\n"
 
 
-def section(comparison: Comparison, *, with_time: bool = True) -> str:
+def section(comparison: Comparison, *, brief: bool = False) -> str:
+    """A brief one leaves out the times, and does not list the trials that are still to run."""
     headings = wording.headings(comparison)
     rows = [headings, ("---", *["--:"] * (len(headings) - 1))]
     for line in wording.table(comparison):
@@ -23,9 +24,9 @@ def section(comparison: Comparison, *, with_time: bool = True) -> str:
         rows.append((f"**{label}**" if line.is_chosen else label, *figures))
     blocks = [
         literal(wording.verdict(comparison)),
-        "\n".join(f"| {' | '.join(row if with_time else row[:-1])} |" for row in rows),
+        "\n".join(f"| {' | '.join(row[:-1] if brief else row)} |" for row in rows),
         literal(wording.setting(comparison)),
-        _bullets(wording.problems(comparison)),
+        _bullets(wording.problems(comparison, with_unfinished=not brief)),
     ]
     return "\n\n".join(filter(None, blocks))
 

@@ -155,12 +155,12 @@ def setting(comparison: Comparison) -> str:
     return " ".join([*sentences, *(f"Run with {machine}." for machine in machines)])
 
 
-def problems(comparison: Comparison) -> list[str]:
+def problems(comparison: Comparison, *, with_unfinished: bool = True) -> list[str]:
     return [
         f"{row.label}, seed {each.seed}: {each.status}" + (f" ({each.cause})" if each.cause else "")
         for row in comparison.rows
         for each in row.outcomes
-        if each.status != "finished"
+        if each.status != "finished" and (with_unfinished or each.status != "unfinished")
     ]
 
 

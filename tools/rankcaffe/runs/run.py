@@ -30,6 +30,8 @@ from rankcaffe.runs.stored_job import KeptFiles, read_job
 
 DESCRIPTION = "run.json"
 FAILURE = "failure.json"
+# Training such a run again would change nothing.
+SETTLED = ("finished", "diverged")
 METRICS = "metrics.csv"
 LOG = "train.log"
 _CREATING = ".creating"

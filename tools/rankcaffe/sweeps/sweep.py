@@ -1,7 +1,7 @@
 """Validate a sweep, then run the trials that are still to do."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from rankcaffe.options import DataSpec, PathLike, Recipe, Values, to_values
 from rankcaffe.runs.labels import describe
 from rankcaffe.runs.plan import AS_WRITTEN, PLAN, Plan
 from rankcaffe.runs.result import Result
-from rankcaffe.runs.run import Run, read_status, require_unused, save_failure
+from rankcaffe.runs.run import SETTLED, Run, read_status, require_unused, save_failure
 from rankcaffe.sweeps.executors import DaskExecutor, Executor, LocalExecutor
 from rankcaffe.sweeps.grid import Grid, Point, grid_of, read_grid
 from rankcaffe.sweeps.trial import Trial
@@ -49,10 +49,12 @@ def run_sweep(
     scheduler: str | None = None,
     device: str = "auto",
     check_only: bool = False,
+    skip: Container[str] = (),
 ) -> dict[Path, str]:
     """Run the trials of a sweep file, or a dict like it, and return their statuses by folder.
 
     Finished and diverged trials are kept; failed and unfinished ones go on from their checkpoints.
+    `skip` leaves trials for another time or machine, and names them as in `runs/NAME-seed1`.
     """
     grid = grid_of(file) if isinstance(file, Mapping) else read_grid(Path(file))
     folder = Path(out).absolute()
@@ -87,7 +89,8 @@ def run_sweep(
         }
         plan.save(folder)
         if not check_only:
-            _run(executor, trials, labels)
+            wanted = [each for each in trials if f"runs/{each.folder.name}" not in skip]
+            _run(executor, wanted, labels)
     return {trial.folder: read_status(trial.folder)[0] for trial in trials}
 
 
@@ -158,7 +161,7 @@ def _stem(configuration: _Checked) -> str:
 
 
 def _run(executor: Executor, trials: list[Trial], labels: dict[Path, str]) -> None:
-    pending = [each for each in trials if read_status(each.folder)[0] in ("failed", "unfinished")]
+    pending = [each for each in trials if read_status(each.folder)[0] not in SETTLED]
     done = len(trials) - len(pending)
     if not pending:
         return
@@ -168,7 +171,7 @@ def _run(executor: Executor, trials: list[Trial], labels: dict[Path, str]) -> No
         closing(executor.run(pending)) as outcomes,
     ):
         for trial, failure in outcomes:
-            if read_status(trial.folder)[0] not in ("finished", "diverged"):
+            if read_status(trial.folder)[0] not in SETTLED:
                 cause = failure or "the worker's result is not here: does it share this folder?"
                 save_failure(trial.folder, "failed", cause)
             status, cause = read_status(trial.folder)
