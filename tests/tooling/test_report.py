@@ -172,10 +172,26 @@ def test_a_row_says_when_its_difference_counts_only_some_seeds():
         "stochastic": {3: 0.8},
     }
     comparison = compare("study", [row(*each) for each in seeds.items()])
-    column = wording.headings(comparison).index("difference")
-    cells = [line.cells[column] for line in wording.table(comparison)]
+    table = wording.table(comparison)
+    cells = [line.cells[table.headings.index("difference")] for line in table.lines]
     assert cells == ["baseline", "-10.00", "+20.00 (seed 1 only)", "+5.00"]
     assert "+20.00 points against max (seed 1 only)" in wording.verdict(comparison)
+
+
+def test_a_single_seed_gives_no_columns_of_intervals():
+    def row(pool, accuracy):
+        figures = {"validation_accuracy": accuracy, "test_accuracy": 0.5, "seconds_per_epoch": 2}
+        return Row(pool, {"pool": pool}, [Outcome("", 1, "finished", "", figures)])
+
+    table = wording.table(compare("study", [row("max", 0.7), row("ave", 0.6)]))
+    assert dict(zip(table.headings, table.lines[1].cells, strict=True)) == {
+        "configuration": "ave",
+        "seeds": "1",
+        "validation %": "60.00",
+        "test %": "50.00",
+        "difference": "+0.00",
+        "s / epoch": "2.0",
+    }
 
 
 def stored(study):

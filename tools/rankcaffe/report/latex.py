@@ -29,9 +29,9 @@ def document(study: Study) -> str:
 
 
 def _table(comparison: Comparison) -> str:
-    headings = wording.headings(comparison)
+    table = wording.table(comparison)
     rows = []
-    for line in wording.table(comparison):
+    for line in table.lines:
         label = _literal(line.cells[0])
         figures = (_literal(cell).replace("-", "$-$") for cell in line.cells[1:])
         rows.append(_row(rf"\textbf{{{label}}}" if line.is_chosen else label, *figures))
@@ -42,9 +42,9 @@ def _table(comparison: Comparison) -> str:
             r"\centering",
             rf"\caption{{{_literal(caption)}}}",
             r"\resizebox{\linewidth}{!}{%",
-            rf"\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}",
             r"\toprule",
-            _row(*map(_literal, headings)),
+            _row(*map(_literal, table.headings)),
             r"\midrule",
             *rows,
             r"\bottomrule",

@@ -17,14 +17,14 @@ def document(study: Study) -> str:
 
 def section(comparison: Comparison, *, brief: bool = False) -> str:
     """A brief one leaves out the times, and does not list the trials that are still to run."""
-    headings = wording.headings(comparison)
-    rows = [headings, ("---", *["--:"] * (len(headings) - 1))]
-    for line in wording.table(comparison):
+    table = wording.table(comparison, with_time=not brief)
+    rows = [table.headings, ("---", *["--:"] * (len(table.headings) - 1))]
+    for line in table.lines:
         label, *figures = map(literal, line.cells)
         rows.append((f"**{label}**" if line.is_chosen else label, *figures))
     blocks = [
         literal(wording.verdict(comparison)),
-        "\n".join(f"| {' | '.join(row[:-1] if brief else row)} |" for row in rows),
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
         literal(wording.setting(comparison)),
         _bullets(wording.problems(comparison, with_unfinished=not brief)),
     ]

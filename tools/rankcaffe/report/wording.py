@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 from rankcaffe.options import SPLITS, DataSpec, Recipe, options_of
 from rankcaffe.report.estimates import CONFIDENCE, Estimate
@@ -20,6 +21,7 @@ METHOD = (
 )
 _OPTIONS = (*options_of(DataSpec), *options_of(Recipe))
 _NONE = "–"
+_TIME = "s / epoch"
 _NOISE = "the noise of the seeds and of the test set explains"
 
 
@@ -29,20 +31,30 @@ class Line:
     is_chosen: bool
 
 
-def headings(comparison: Comparison) -> tuple[str, ...]:
-    unit = comparison.measure.unit or comparison.measure.name
-    return (
+@dataclass(frozen=True)
+class Table:
+    headings: tuple[str, ...]
+    lines: list[Line]
+
+
+def table(comparison: Comparison, *, with_time: bool = True) -> Table:
+    """A column without any figure is left out, as the intervals are with a single seed."""
+    measure, chosen = comparison.measure, comparison.chosen
+    unit = measure.unit or measure.name
+    headings = (
         *("configuration", "seeds", f"validation {unit}", f"test {unit}", "95% CI of test"),
-        *("difference", "95% CI of difference", "p (Holm)", "s / epoch"),
+        *("difference", "95% CI of difference", "p (Holm)", _TIME),
     )
-
-
-def table(comparison: Comparison) -> list[Line]:
-    chosen = comparison.chosen
-    return [
-        Line(_cells(row, comparison.measure, is_baseline=at == 0), row is chosen)
-        for at, row in enumerate(comparison.rows)
+    cells = [_cells(row, measure, is_baseline=at == 0) for at, row in enumerate(comparison.rows)]
+    shown = [
+        set(column) != {_NONE} and (with_time or heading != _TIME)
+        for heading, *column in zip(headings, *cells, strict=True)
     ]
+    lines = [
+        Line(tuple(compress(each, shown)), row is chosen)
+        for each, row in zip(cells, comparison.rows, strict=True)
+    ]
+    return Table(tuple(compress(headings, shown)), lines)
 
 
 def _cells(row: Row, measure: Measure, is_baseline: bool) -> tuple[str, ...]:
