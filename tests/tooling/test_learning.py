@@ -23,6 +23,8 @@ RUNS = {
     "fast": (8, 2),
     "resnet18": (8, 1),
 }
+# While the values are small, their softmax is nearly uniform: three layers then pick at random.
+SLOW_STARTS = {("paper", "expstochastic"): 9}
 CHANCE = 0.1
 
 
@@ -43,6 +45,7 @@ def fashion(tmp_path_factory):
 
 def accuracy(source, arch, pool, head):
     side, epochs = RUNS[arch]
+    epochs = SLOW_STARTS.get((arch, pool), epochs)
     recipe = Recipe(arch, pool, head=head, epochs=epochs, batch_size=32)
     return rankcaffe.train(DataSpec("fashion-mnist", source, size=side), recipe).test_accuracy
 
