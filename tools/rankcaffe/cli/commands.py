@@ -174,13 +174,15 @@ def sweep(
     check: Annotated[bool, Option("--check", help="Validate everything, train nothing.")] = False,
 ) -> None:
     """Train a grid of options over seeds, and write its report."""
+    from rankcaffe.runs.run import SETTLED  # It imports Caffe.
+
     statuses = rankcaffe.run_sweep(
         file, out, jobs=jobs, scheduler=scheduler, device=device, check_only=check
     )
     output.statuses(statuses)
     if not check:
         print(rankcaffe.write_report(out))
-        raise typer.Exit(int(bool({"failed", "unfinished"} & set(statuses.values()))))
+        raise typer.Exit(int(any(status not in SETTLED for status in statuses.values())))
 
 
 @_command("report")
