@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import caffe
 import pytest
 
+from rankcaffe import RankcaffeError
 from rankcaffe.runs.checkpoint import Checkpoint
 from rankcaffe.sweeps import executors
 from rankcaffe.sweeps.executors import DaskExecutor, LocalExecutor
@@ -66,6 +67,12 @@ def test_trials_spread_over_the_gpus(monkeypatch, trials, on_dask, device, jobs,
             used.clear()
             assert [failure for _, failure in executor.run(trials[:jobs])] == [""] * jobs
             assert Counter(used) == shares
+
+
+@pytest.mark.parametrize("jobs", [0, -2])
+def test_fewer_than_one_job_is_refused(jobs):
+    with pytest.raises(RankcaffeError, match=f"1 or more, not {jobs}"):
+        LocalExecutor("cpu", jobs)
 
 
 def test_a_gpu_is_the_same_under_another_number(monkeypatch):

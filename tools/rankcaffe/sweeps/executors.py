@@ -29,6 +29,8 @@ class LocalExecutor:
     """Processes on this machine. They take turns on the GPUs, or share the cores."""
 
     def __init__(self, device: str, jobs: int | None) -> None:
+        if jobs is not None and jobs < 1:
+            raise RankcaffeError(f"jobs must be 1 or more, not {jobs}")
         self._gpus = gpus_for_trials(device)
         self.jobs = jobs or len(self._gpus) or 1
 
